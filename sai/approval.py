@@ -1,0 +1,156 @@
+"""The gate: the one place that decides whether an action runs, is asked about, or is refused."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
+
+from sai.core.errors import ToolError
+from sai.core.events import Declined
+from sai.core.threads import on_caller_thread
+
+
+class ApprovalRequest(NamedTuple):
+    """An action that wants a yes. An edit that is `applied` was made by a command: no means revert."""
+
+    kind: Literal["edit", "command", "tool"]
+    description: str
+    diff: str = ""
+    paths: Sequence[str] = ()
+    applied: bool = False
+    names: Sequence[str] = ()
+    """What rules and "always" match: each risky part of a command line, or the tool's name."""
+    destroys: bool = False
+    """It deletes files or discards work."""
+    harmless: bool = False
+    """It changes nothing, so a read-only specialist may ask for it."""
+    sensitive: bool = False
+    """It edits something that runs outside the sandbox later, such as a CI file: asked whenever someone can answer."""
+
+
+class Decision(NamedTuple):
+    """An answer. `hunks` approves only those hunks of the diff, counted from 0 across all its files."""
+
+    approved: bool
+    feedback: str = ""
+    always: bool = False
+    hunks: Sequence[int] | None = None
+
+    def __bool__(self) -> bool:
+        return self.approved
+
+
+Approve = Callable[[ApprovalRequest], bool | Decision | Awaitable[bool | Decision]]
+
+
+class Refused(ToolError):
+    """The gate said no."""
+
+
+class Rights:
+    """What the user has granted, for a whole conversation."""
+
+    def __init__(
+        self,
+        approve: Approve | None = None,
+        allow_edits: bool = False,
+        commands: Sequence[str] = (),
+        tools: Sequence[str] = (),
+    ) -> None:
+        self.approve = approve
+        self.allow_edits = allow_edits
+        self.rules = {"command": commands, "tool": tools, "edit": ()}
+        self.always: set[tuple[str, str]] = set()
+
+    def cover(self, request: ApprovalRequest) -> bool:
+        if request.kind == "edit":
+            granted = self.allow_edits or ("edit", "") in self.always
+            return granted and not (request.sensitive and self.approve)
+        rules = self.rules[request.kind]
+        return bool(request.names) and all(
+            (request.kind, name) in self.always
+            or any(fnmatchcase(name, rule) or fnmatchcase(name, f"{rule} *") for rule in rules)
+            for name in request.names
+        )
+
+
+class Gate:
+    """The decisions of one request. A subagent's gate has a `parent`, which must agree too."""
+
+    def __init__(self, rights: Rights, read_only: str = "", parent: "Gate | None" = None) -> None:
+        self.rights = rights
+        self.read_only = read_only
+        """The name of the specialist, if it may change nothing."""
+        self.parent = parent
+        self.declined: list[Declined] = []
+        self.reviewed: set[str] = set()
+        """Paths whose latest diff a person saw and approved."""
+        self._refused: list[ApprovalRequest] = []
+        self._asking: asyncio.Lock = parent._asking if parent else asyncio.Lock()
+
+    @property
+    def may_edit(self) -> bool:
+        """Whether any edit could pass. If not, commands see the project read-only."""
+        mine = not self.read_only and (self.rights.allow_edits or self.rights.approve is not None)
+        return mine and (self.parent is None or self.parent.may_edit)
+
+    async def require(self, request: ApprovalRequest) -> Decision:
+        """The approval, or raise Refused with words for the model."""
+        chain = self._chain()
+        async with self._asking:
+            obstacle = next(filter(None, (gate._obstacle(request) for gate in chain)), None)
+            answer = Decision(False) if obstacle else await self._ask(request, chain)
+        if answer.approved:
+            return answer
+        reason = obstacle or (f"the user said: {answer.feedback}" if answer.feedback else "the user said no")
+        declined = Declined(request.kind, request.description, reason)
+        for gate in chain:
+            if all(known.description != declined.description for known in gate.declined):
+                gate.declined.append(declined)
+            if not (answer.feedback or obstacle) or request.destroys:
+                gate._refused.append(request)
+        advice = "Follow that." if answer.feedback else "Do not retry it or work around it."
+        raise Refused(f"Refused: {request.description} ({reason}). {advice}")
+
+    def _chain(self) -> list["Gate"]:
+        return [self, *(self.parent._chain() if self.parent else ())]
+
+    def _obstacle(self, request: ApprovalRequest) -> str | None:
+        """Why this is refused without asking anyone."""
+        if self.read_only and not request.harmless:
+            return f"{self.read_only} is read-only; --agent coder makes changes"
+        if any(_amounts_to(request, earlier) for earlier in self._refused):
+            return "the same thing was refused before"
+        if self.rights.approve:
+            return None
+        if request.kind != "tool" and not self.rights.allow_edits:
+            return "pass --allow-edits to allow it" if request.kind == "edit" else _NO_RIGHTS
+        return None if self.rights.cover(request) else f"nobody to ask; pass --allow-{request.kind} to allow it"
+
+    async def _ask(self, request: ApprovalRequest, chain: list["Gate"]) -> Decision:
+        askers = {gate.rights.approve: gate.rights for gate in chain if not gate.rights.cover(request)}
+        answer = Decision(True)
+        for approve, rights in askers.items():
+            assert approve, "_obstacle refuses what is not covered and cannot be asked"
+            given = (
+                approve(request) if inspect.iscoroutinefunction(approve) else await on_caller_thread(approve, request)
+            )
+            given = await given if inspect.isawaitable(given) else given
+            answer = given if isinstance(given, Decision) else Decision(given is True)
+            if not answer.approved:
+                return answer
+            if answer.always:
+                rights.always.update((request.kind, name) for name in request.names or [""])
+        for gate in chain:
+            (gate.reviewed.update if askers else gate.reviewed.difference_update)(request.paths)
+        return answer
+
+
+_NO_RIGHTS = "nobody to ask; pass --allow-edits and --allow-command to allow it"
+
+
+def _amounts_to(request: ApprovalRequest, refused: ApprovalRequest) -> bool:
+    """Whether `request` is a retry of, or another road to, what was refused."""
+    same_files = not set(request.paths).isdisjoint(refused.paths)
+    return same_files or request.description == refused.description or (request.destroys and refused.destroys)

@@ -1,0 +1,1 @@
+"""What every layer shares. Imports nothing else from sai."""

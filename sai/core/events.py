@@ -1,0 +1,191 @@
+"""The one event stream behind the terminal, JSON, SSE, ACP and traces."""
+
+import json
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, Literal, NamedTuple
+
+from sai.core.messages import Json, Usage
+from sai.core.text import one_line, printable
+
+StopReason = Literal["stopped", "error", "limit", "declined", "check_failed", "done"]
+EXIT_CODES: dict[StopReason, int] = {
+    "stopped": 130,
+    "error": 1,
+    "limit": 5,
+    "declined": 4,
+    "check_failed": 3,
+    "done": 0,
+}
+
+
+class Check(NamedTuple):
+    """The verdict. `already_failing` lists tests that failed before the request and are not held against it."""
+
+    command: str | None
+    status: Literal["passed", "failed", "weakened", "unverified"]
+    detail: str = ""
+    already_failing: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        command = f": {self.command}" if self.command else ""
+        return f"check {self.status}{command}" + (f" ({self.detail})" if self.detail else "")
+
+
+class Declined(NamedTuple):
+    """A refused action. `reason` says who refused it, or what would allow it."""
+
+    kind: str
+    description: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"declined: {self.description} ({self.reason})"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Word from sai itself. After a `retry`, the Text since the last AgentMessage or ToolResult is void."""
+
+    kind: Literal["agent", "retry", "context", "check", "progress", "warning"]
+    text: str
+
+    def __str__(self) -> str:
+        return printable(self.text)
+
+
+@dataclass(frozen=True)
+class Text:
+    """A piece of the model's reply, as it arrives."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return printable(self.text)
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    """A piece of the model's thinking. It is never part of the answer."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return printable(self.text)
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A call that is about to run. It waits until the consumer asks for the next event."""
+
+    id: str
+    name: str
+    arguments: Json
+
+    def __str__(self) -> str:
+        subject = next((self.arguments[key] for key in ("command", "pattern", "path") if key in self.arguments), None)
+        return one_line(f"{self.name} {subject or json.dumps(self.arguments, ensure_ascii=False)}")
+
+
+@dataclass(frozen=True)
+class ToolProgress:
+    """The latest output of a running call."""
+
+    id: str
+    text: str
+
+    def __str__(self) -> str:
+        return one_line(self.text)
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    id: str
+    name: str
+    output: str
+    is_error: bool = False
+    diff: str = ""
+
+    def __str__(self) -> str:
+        return one_line(f"{self.name} {'failed' if self.is_error else 'done'}: {self.output}")
+
+
+@dataclass(frozen=True)
+class AgentMessage:
+    """A whole reply. The one that is `final` is the answer."""
+
+    text: str
+    final: bool = False
+
+    def __str__(self) -> str:
+        return printable(self.text)
+
+
+@dataclass(frozen=True)
+class Step:
+    """Progress of one step of a plan or workflow."""
+
+    name: str
+    status: Literal["pending", "running", "done", "failed", "skipped"]
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return one_line(f"step {self.name} {self.status}" + (f": {self.detail}" if self.detail else ""))
+
+
+@dataclass(frozen=True)
+class Nested:
+    """An event of a subagent or a step, under its name."""
+
+    source: str
+    event: "Event"
+
+    def __str__(self) -> str:
+        return f"[{one_line(self.source)}] {self.event}"
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a request ended: always the last event. `check` is None when there was nothing to check."""
+
+    answer: str = ""
+    stop_reason: StopReason = "done"
+    output: Any = None
+    agent: str | None = None
+    declined: list[Declined] = field(default_factory=list)
+    models: list[str] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    cost: float | None = None
+    changed_files: list[str] = field(default_factory=list)
+    check: Check | None = None
+    session: str | None = None
+    error: str | None = None
+
+    def __str__(self) -> str:
+        changed = self.changed_files and f"changed: {', '.join(self.changed_files)}"
+        ending = self.stop_reason + (f": {self.error}" if self.error else "")
+        return printable("\n".join(str(line) for line in (changed, *self.declined, self.check, ending) if line))
+
+
+Event = Notice | Text | Reasoning | ToolCall | ToolProgress | ToolResult | AgentMessage | Step | Nested | Result
+Emit = Callable[[Event], Awaitable[None]]
+
+
+async def discard(event: Event) -> None:
+    """An `Emit` for work that nobody watches."""
+
+
+def to_json(value: Any) -> Any:
+    """Plain JSON data. An event gains a snake-case `type`."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if is_dataclass(value):
+        data = {each.name: to_json(getattr(value, each.name)) for each in fields(value)}
+        kind = re.sub(r"\B(?=[A-Z])", "_", type(value).__name__).lower()
+        return {"type": kind, **data} if isinstance(value, Event) else data
+    if hasattr(value, "_asdict"):
+        return to_json(value._asdict())
+    if isinstance(value, dict):
+        return {key: to_json(item) for key, item in value.items()}
+    return [to_json(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,80 @@
+"""A conversation, in a form that belongs to no provider."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+Json = dict[str, Any]
+
+
+class Call(NamedTuple):
+    """A tool call. `arguments` is the JSON text as the model wrote it, valid or not."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+class Image(NamedTuple):
+    media_type: str
+    base64: str
+
+
+class Thought(NamedTuple):
+    """Reasoning. `replay` is what `origin` (provider/model) wants back; it is sent nowhere else."""
+
+    origin: str
+    text: str = ""
+    replay: Any = None
+
+
+class Message(NamedTuple):
+    role: Literal["user", "assistant", "tool"]
+    content: str
+    calls: tuple[Call, ...] = ()
+    images: tuple[Image, ...] = ()
+    thought: Thought | None = None
+    call_id: str = ""
+    is_error: bool = False
+    replay: str | None = None
+    """On a tool result: what later requests see in place of `content`."""
+    request: str | None = None
+    """On the message that opens a request: the user's own words, without what sai added."""
+    agent: str = ""
+    """On that same message: the specialist who took the request."""
+
+
+class ToolSpec(NamedTuple):
+    name: str
+    description: str
+    parameters: Json
+
+
+class Usage(NamedTuple):
+    """`input_tokens` includes `cached_tokens`, and `output_tokens` includes reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+
+    def plus(self, other: "Usage") -> "Usage":
+        return Usage(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+class Prompt(NamedTuple):
+    """One call to a model. `temperature` and `max_tokens` yield to values set on the LLM."""
+
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    output_schema: Json | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+    stop: Sequence[str] = ()
+
+
+class Reply(NamedTuple):
+    message: Message
+    finish: Literal["stop", "tool_calls", "length"]
+    model: str
+    usage: Usage = Usage()
+    cost: float | None = None
