@@ -1,0 +1,1 @@
+"""Finding things cheaply: outlines of code, and passages of documents."""
