@@ -1,0 +1,67 @@
+"""Deciding what goes when a conversation outgrows its window. Nothing here calls a model.
+
+Shares are of the free space: the window less the system prompt, the tools and the user's own words. Compaction
+starts at FULL and ends far below it, so that it is rare and the prefix stays cached in between.
+"""
+
+from collections.abc import Sequence
+
+from sai.context.tokens import cut, estimate, size_of
+from sai.context.view import Layout, View, own_words, shape
+from sai.core.messages import Message
+
+FULL = 0.8
+RECENT = 0.25
+LAST_STEP = 0.45
+MASKED_PAST = 0.25
+NOTES = 0.12
+ADDITIONS = 0.08
+LABEL_TOKENS = 80
+SMALLEST_CLIP = 20
+
+
+def untouchable(request: Message | None) -> int:
+    """The tokens that no compaction can free."""
+    return LABEL_TOKENS + (size_of(request._replace(content=own_words(request))) if request else 0)
+
+
+def plan(messages: Sequence[Message], old: Layout, request: int | None, free: int, thorough: bool = False) -> Layout:
+    """Mask old tool output; if that frees too little, or if `thorough`, leave out all but the recent steps."""
+    recent = _recent(messages, max(old.start, old.recent), 0 if thorough else int(free * RECENT))
+    layout = old._replace(made_at=len(messages), recent=recent, clip=None, request=request)
+    layout = with_notes(layout._replace(additions=int(free * ADDITIONS)), old.notes, free)
+    words = 0 if request is None else untouchable(messages[request]) - LABEL_TOKENS
+    recent_words = words if request is not None and request >= recent else 0
+
+    def recent_size() -> int:
+        shaped = (shape(messages[index], index, layout) for index in range(recent, len(messages)))
+        return sum(map(size_of, shaped)) - recent_words
+
+    clip = int(free * LAST_STEP)
+    while recent_size() > free * LAST_STEP and clip >= SMALLEST_CLIP:
+        layout = layout._replace(clip=clip)
+        clip = clip * 3 // 4
+    if recent_size() > free * FULL:
+        return layout._replace(start=len(messages), recent=len(messages))
+    past = View(messages, layout).size - recent_size() - words
+    return layout._replace(start=recent) if thorough or past > free * MASKED_PAST else layout
+
+
+def with_notes(layout: Layout, notes: Sequence[str], free: int) -> Layout:
+    """`layout` with these notes, cut to their share."""
+    limit = int(free * NOTES)
+    fitting = notes if sum(map(estimate, notes)) <= limit else [cut("\n\n".join(notes), limit)]
+    return layout._replace(notes=tuple(fitting))
+
+
+def _recent(messages: Sequence[Message], earliest: int, allowance: int) -> int:
+    """Where the steps that fit `allowance` begin; the last step always counts. Never between a call and its result."""
+    begin, size = None, 0
+    for index in range(len(messages) - 1, earliest - 1, -1):
+        message = messages[index]
+        size += size_of(message) + estimate(message.replay or "")
+        if size > allowance and begin is not None:
+            break
+        if message.role == "assistant" or message.request is not None:
+            begin = index
+    return earliest if begin is None else begin

@@ -1,0 +1,1 @@
+"""Conversations that outlast a process."""
