@@ -1,0 +1,1 @@
+"""Settings, profiles, trust and the choice of model."""

@@ -1,0 +1,134 @@
+"""The settings of a run: a profile, under the user's file, the project's, the environment and flags."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from sai.config import sources
+from sai.config.trust import is_trusted
+from sai.core.errors import ConfigError
+from sai.core.guarded_files import in_bounds, read_guarded
+from sai.core.messages import Json
+from sai.core.places import config_folder
+from sai.core.policy import Policy
+
+_EMPTY: Mapping[str, Any] = MappingProxyType({})
+_LIMITS = ("max_steps", "max_cost", "timeout", "check_timeout")
+_GRANTS = ("read", "allow_secrets", "allow_commands", "allow_tools")
+
+
+class Settings(NamedTuple):
+    model: str | None = None
+    base_url: str | None = None
+    agent: str | None = None
+    allow_edits: bool = False
+    sandbox: bool = True
+    max_steps: int = 100
+    max_cost: float | None = None
+    timeout: float | None = None
+    check: str | bool | None = None
+    """None: detect the command. False: run none."""
+    check_timeout: float = 300.0
+    read: Sequence[str] = ()
+    allow_secrets: Sequence[str] = ()
+    allow_commands: Sequence[str] = ()
+    allow_tools: Sequence[str] = ()
+    fallbacks: Sequence[str] = ()
+    documents: Sequence[str] = ()
+    effort: str | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    max_tokens: int | None = None
+    context_window: int | None = None
+    specialist_models: Mapping[str, str] = _EMPTY
+    aliases: Mapping[str, str] = _EMPTY
+    providers: Mapping[str, Json] = _EMPTY
+    gateway: Json | None = None
+    compaction: str = "summary"
+    mcp: Mapping[str, Json] = _EMPTY
+    hooks: Mapping[str, Sequence[str]] = _EMPTY
+    embedding_model: str | None = None
+    trace: str | None = None
+    notices: Sequence[str] = ()
+    """What was ignored, and why."""
+
+
+class ProjectFile(NamedTuple):
+    path: Path
+    text: str
+    values: Json
+
+
+def load_settings(folder: str | Path | None, profile: str | None = None, **flags: Any) -> Settings:
+    """A flag that is None is unset. A list of grants or documents given as a flag adds to the one in the files."""
+    settings = _under(Settings(), sources.from_profile(profile or os.environ.get("SAI_PROFILE") or "default"))
+    settings = _under(settings, sources.from_own_file(config_folder() / "config.toml"))
+    if policy := project_policy(folder):
+        settings = _under_project(settings, policy)
+    settings = _under(settings, sources.from_environment())
+    given = sources.from_table({key: value for key, value in flags.items() if value is not None}, "options")
+    added = {key: [*getattr(settings, key), *given[key]] for key in (*_GRANTS, "documents") if key in given}
+    return _under(settings, given | added)
+
+
+def project_policy(folder: str | Path | None) -> Policy | None:
+    """None where there is no project, as in the home folder: commands such as `sai models` work there too."""
+    try:
+        return None if folder is None else Policy(folder)
+    except ConfigError:
+        return None
+
+
+def project_files(policy: Policy) -> tuple[list[ProjectFile], list[str]]:
+    """The project's settings files, weakest first, and why any was left out."""
+    files, problems = [], []
+    servers, config = policy.root / ".mcp.json", policy.root / ".sai" / "config.toml"
+    try:
+        if text := read_guarded(servers, policy):
+            files.append(ProjectFile(servers, text, sources.from_mcp_json(text, servers)))
+    except ConfigError as error:  # other programs share this file, so its faults do not stop sai
+        problems.append(str(error))
+    if text := read_guarded(config, policy):
+        files.append(ProjectFile(config, text, sources.from_toml(text, config, policy.root)))
+    return files, problems
+
+
+def _under_project(settings: Settings, policy: Policy) -> Settings:
+    files, notices = project_files(policy)
+    for path, text, values in files:
+        wider = [key for key, value in values.items() if not _is_harmless(key, value, settings, policy)]
+        if wider and not is_trusted(policy.root, path, text):
+            name = path.relative_to(policy.root)
+            notices.append(f"ignored {', '.join(wider)} in {name}: it is new or has changed; `sai trust` allows it")
+            values = {key: value for key, value in values.items() if key not in wider}
+        settings = _under(settings, values)
+    return settings._replace(notices=tuple(notices))
+
+
+def _is_harmless(key: str, value: Any, settings: Settings, policy: Policy) -> bool:
+    """Whether a project may set this without trust. Whatever is not listed here needs it."""
+    now = getattr(settings, key)
+    if key in _LIMITS:
+        return now is None or bool(value <= now)
+    if key in _GRANTS:
+        return set(value) <= set(now)
+    if key == "documents":
+        return all(in_bounds(Path(each), policy) for each in value)
+    if key == "check":
+        return value is not False
+    return value == now or (key, value) in (("allow_edits", False), ("sandbox", True))
+
+
+def _under(settings: Settings, values: Json) -> Settings:
+    """Tables merge by name, hooks add up (a project must not drop the user's guard), and the rest is replaced."""
+    merged: Json = {}
+    for key, value in values.items():
+        now = getattr(settings, key)
+        if key == "hooks":
+            value = {when: (*now.get(when, ()), *commands) for when, commands in value.items()}
+        if isinstance(value, dict) and key != "gateway":
+            value = {**now, **value}
+        merged[key] = tuple(value) if isinstance(value, list) else value
+    return settings._replace(**merged)
