@@ -92,12 +92,12 @@ class Conversation:
 
     def add(self, message: Message) -> None:
         with self._writing():
-            if self._journal:
-                self._journal.write(to_record(message))
             if message.request is not None:
                 self._set_request(len(self._messages), message)
             self._messages.append(message)
             self._view.push(message)
+            if self._journal:
+                self._journal.write(to_record(message))
 
     def answer_open_calls(self) -> None:
         """Give each call that a stop or a crash left open its result, so that none runs again by itself."""
@@ -113,10 +113,11 @@ class Conversation:
 
     def clear(self) -> None:
         with self._writing():
-            if self._journal and self._messages:
-                self._journal.write({"type": "clear"})
+            forgotten = self._messages
             self._reset([], Layout())
             self._learned.clear()
+            if self._journal and forgotten:
+                self._journal.write({"type": "clear"})
 
     async def view(self, room: Room) -> list[Message]:
         """What to send now."""
