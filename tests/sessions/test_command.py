@@ -34,7 +34,7 @@ def test_show_is_short_export_is_whole_and_neither_drives_the_terminal(sai_sessi
     assert len(shown) < 1000 and "ADDED" not in shown
     assert "x" * 5000 in exported and "ADDED" in exported
     assert "\x1b" not in shown + exported + sai_sessions()
-    assert json.loads(sai_sessions("export", "mine", "--json"))[1]["request"] == "fix \x1b[2J it"
+    assert json.loads(sai_sessions("export", "--json", "mine"))[1]["request"] == "fix \x1b[2J it"
 
 
 def test_delete_removes_nothing_unless_every_id_is_known(sai_sessions):
