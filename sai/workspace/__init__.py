@@ -1,0 +1,1 @@
+"""The project folder: confined reads and writes, what a request changed, and undo."""

@@ -1,0 +1,310 @@
+"""Every write to the project, made under the folder's lock and recorded so that it can be taken back."""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from sai.core.errors import ToolError
+from sai.core.policy import Policy
+from sai.workspace.changes import Change, State, is_folder
+from sai.workspace.ignore import Ignore
+from sai.workspace.lock import POLL, FolderLock
+from sai.workspace.noise import is_noise
+from sai.workspace.request import Request, UndoReport
+from sai.workspace.restore import Outcome, current, restore
+from sai.workspace.snapshot import Snapshot
+from sai.workspace.store import Entry, Row, Status, Store
+from sai.workspace.tree import Tree, name_of, parents
+
+BATCH = 500
+HEARTBEAT = 0.04
+
+
+class History:
+    """Its methods block. Two marker files, `command` and `swapped`, tell the next holder of the lock about a crash."""
+
+    def __init__(self, policy: Policy, folder: Path, lock: FolderLock, private: Callable[[str], bool]) -> None:
+        self._policy = policy
+        self._tree = Tree(policy.root)
+        self._folder = folder
+        self._lock = lock
+        self._private = private
+        self._owner = os.urandom(8).hex()
+        self._turn = threading.RLock()
+        self._command_ended: threading.Event | None = None
+        self._swapping = False
+        self._pruned_for = ""
+
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(self._policy, Store(self._folder), self._private)
+
+    @property
+    def _store(self) -> Store:
+        return self._snapshot.store
+
+    @contextmanager
+    def _held(self) -> Iterator[None]:
+        with self._lock, self._turn:
+            try:
+                self.recover()
+                yield
+            except OSError as error:
+                raise ToolError(f"cannot write in {self._policy.root} or {self._folder}: {error.strerror}") from error
+
+    def warm_up(self, request: Request) -> None:
+        """Bring the snapshot up to date in batches, between which others get the lock."""
+        with suppress(ToolError, OSError):  # the first command meets the same trouble, and reports it
+            with self._held():
+                self._snapshot.load()
+            paths, opaque = self._snapshot.scan(self._ignore(request))
+            for start in range(0, len(paths), BATCH):
+                time.sleep(POLL * 1.5 if start else 0)
+                with self._held():
+                    if request.commands:
+                        return
+                    self._snapshot.load()
+                    self._snapshot.update(paths[start : start + BATCH], opaque)
+
+    def write(self, request: Request, path: str, expected: bytes | None, data: bytes) -> None:
+        with self._held():
+            self._prune(request)
+            found = self._snapshot.change(path, None, None)
+            before = current(self._snapshot, found)
+            if (before and self._store.content(before.digest)) != expected or (before and before.kind != "file"):
+                raise ToolError(f"{path} changed while this edit was waiting, so nothing was written; read it again")
+            missing = [folder for folder in parents(path) if not self._tree.stat(folder)]
+            made = [self._snapshot.change(folder, None, None) for folder in missing]
+            if before:
+                # Recorded ahead of the write, which a crash must not be able to separate from its record.
+                planned = found.to(before, before._replace(digest=self._store.add(data)))
+                self._record(request, [planned], {path})
+                found = planned
+            try:
+                for folder in missing:
+                    self._tree.make_folder(folder)
+                self._tree.write(path, data, before.mode if before else None)
+            except OSError as error:
+                for folder in reversed(missing):
+                    with suppress(OSError):
+                        self._tree.remove(folder)
+                self._record(request, [found.reversed()], set())
+                raise ToolError(f"cannot write {path}: {error.strerror}; it is unchanged") from error
+            if not before:
+                self._record(request, [each.to(None, current(self._snapshot, each)) for each in (*made, found)], {path})
+
+    def before_command(self, request: Request, ended: threading.Event) -> None:
+        with self._held():
+            self._prune(request)
+            request.commands += 1
+            ignore = self._ignore(request)
+            self._snapshot.load()
+            self._snapshot.update(*self._snapshot.scan(ignore))
+            ignore.freeze(self._snapshot.known)
+            if not ended.is_set():
+                self._mark("command", json.dumps([self._entry(request), sorted(request.swapped)]))
+                self._command_ended = ended
+                threading.Thread(target=self._beat, args=(ended,), daemon=True).start()
+
+    def after_command(self, request: Request) -> list[Change]:
+        with self._lock, self._turn:
+            return self._collect(request)
+
+    def revert(self, request: Request, changes: Sequence[Change]) -> list[str]:
+        with self._held():
+            wanted = self._with_folders(request, changes)
+            outcome = restore(self._snapshot, [change.reversed() for change in wanted])
+            self._set_aside(wanted, outcome)
+            self._record(request, outcome.made, set())
+            self._shelve(f"what was reverted during: {request.label}", outcome.made)
+            left = {*outcome.conflicts, *outcome.uncovered, *outcome.failed}
+            return [change.path for change in changes if change.path in left]
+
+    @contextmanager
+    def swapped(self, request: Request, changes: Sequence[Change]) -> Iterator[None]:
+        with self._lock:
+            with self._held():
+                net = self._with_folders(request, [request.net.get(change.path, change) for change in changes])
+                entry = Entry(os.urandom(8).hex(), self._owner, request.label)
+                self._store.save(entry, "swapped", [Row(each.path, each.before, each.after) for each in net])
+                self._mark("swapped", json.dumps(entry))
+                self._swapping = True
+            made: list[Change] = []
+            try:
+                with self._held():
+                    made = restore(self._snapshot, [change.reversed() for change in net]).made
+                    request.swapped = {change.path for change in made}
+                yield
+            finally:
+                with self._held():
+                    self._swapping, request.swapped = False, set()
+                    # The request's work must come back even where the check, or the user, wrote meanwhile.
+                    forward = [each.to(current(self._snapshot, each), each.before) for each in made]
+                    displaced = [now for now, each in zip(forward, made, strict=True) if now.before != each.after]
+                    restore(self._snapshot, forward)
+                    self._shelve(f"what was written during a check of: {request.label}", displaced)
+                    self._store.drop(entry)
+                    (self._folder / "swapped").unlink()
+
+    def next_undo(self) -> str | None:
+        with self._held():
+            self._store.prune()
+            entry = self._store.latest("done", self._owner)
+            return entry.label if entry else None
+
+    def move(self, status: Status) -> UndoReport:
+        """Undo the top entry that is `done`, or redo the top one that is `undone`."""
+        undoing = status == "done"
+        with self._held():
+            self._store.prune()
+            entry = self._store.latest(status, self._owner)
+            if not entry:
+                return UndoReport(summary=f"Nothing to {'undo' if undoing else 'redo'}.")
+            rows = self._store.rows(entry)
+            changes = [self._snapshot.change(row.path, row.before, row.after) for row in rows]
+            outcome = restore(self._snapshot, [change.reversed() if undoing else change for change in changes])
+            if outcome.failed:
+                path, reason = min(outcome.failed.items())
+                raise ToolError(f"could not restore {path!r}: {reason}; put that right, and run this again to finish")
+            self._store.save(entry, "undone" if undoing else "done")
+        shown = {row.path for row in rows if row.shown}
+        lost = {row.path for row in rows if undoing and row.before}
+        return UndoReport(
+            entry.label,
+            [change.path for change in outcome.made if change.path in shown],
+            sorted(shown.intersection(outcome.conflicts)),
+            sorted((shown | lost).intersection(outcome.uncovered) | {row.path for row in rows if row.partial}),
+            f"{'Undid' if undoing else 'Redid'}: {entry.label}",
+        )
+
+    def recover(self) -> None:
+        """Finish what a crash left. Call with the lock held."""
+        command, swapped = self._folder / "command", self._folder / "swapped"
+        if (not self._command_ended or self._command_ended.is_set()) and command.exists():
+            fields, paths = json.loads(command.read_bytes())
+            request = Request("")
+            request.id, _, request.label = fields
+            request.swapped = set(paths)
+            for row in self._store.rows(Entry(*fields)):
+                request.net[row.path] = self._snapshot.change(row.path, row.before, row.after)
+                request.shown.update([row.path] * row.shown)
+                request.partial.update([row.path] * row.partial)
+            self._collect(request, command.stat().st_mtime + 2 * HEARTBEAT)
+        if not self._swapping and swapped.exists():
+            entry = Entry(*json.loads(swapped.read_bytes()))
+            rows = self._store.rows(entry)
+            if restore(self._snapshot, [self._snapshot.change(*row[:3]) for row in rows]).failed:
+                self._store.save(entry, "undone")
+            else:
+                self._store.drop(entry)
+            swapped.unlink()
+
+    def _collect(self, request: Request, died: float | None = None) -> list[Change]:
+        """Record what the running command changed, and return what is worth a review."""
+        ignore = self._ignore(request)
+        self._snapshot.load()
+        paths, opaque = self._snapshot.scan(ignore, after_command=True)
+        with self._store.transaction():
+            batch = [change for change in self._snapshot.update(paths, opaque) if change.path not in request.swapped]
+            first = {change.path: change for change in batch} | request.net
+
+            def is_new(path: str) -> bool:
+                return path in first and not first[path].before
+
+            shown = [
+                change
+                for change in batch
+                if change.path in request.shown or not is_noise(change, self._policy, ignore, is_new)
+            ]
+            for change in batch:
+                change.batch = batch
+                status = died and change.after and change.after.kind != "folder" and self._tree.stat(change.path)
+                if died and status and status.st_ctime > died:
+                    change.after = State("file", 0, "written after the crash")  # so undo reports a conflict
+            self._record(request, batch, {change.path for change in shown})
+        (self._folder / "command").unlink(missing_ok=True)
+        return shown
+
+    def _record(self, request: Request, changes: Sequence[Change], shown: set[str]) -> None:
+        changes = [change for change in changes if change.path not in request.swapped]
+        request.shown |= shown
+        for change in changes:
+            earlier = request.net.get(change.path)
+            unbroken = earlier is not None and earlier.after == change.before
+            if earlier and not unbroken and earlier.before not in (earlier.after, change.before):
+                request.partial.update({change.path} & request.shown)
+            request.net[change.path] = change.to((earlier if earlier and unbroken else change).before, change.after)
+        if changes:
+            net = (request.net[change.path] for change in changes)
+            rows = [Row(c.path, c.before, c.after, c.path in request.shown, c.path in request.partial) for c in net]
+            self._store.save(self._entry(request), "done", rows)
+        if shown:
+            (self._folder / "idle").unlink(missing_ok=True)
+
+    def _with_folders(self, request: Request, changes: Sequence[Change]) -> list[Change]:
+        """`changes`, and the folders that came or went with them."""
+        paths = {change.path for change in changes}
+        holders = {folder for path in paths for folder in parents(path)}
+        batches = {id(change.batch): change.batch for change in changes}.values()
+        others = [each for batch in batches for each in batch or request.net.values() if each.path not in paths]
+        whole = all(batches) and request.shown.isdisjoint(each.path for each in others)
+        folders = {
+            each.path: each
+            for each in others
+            if all(not state or state.kind in ("folder", "opaque") for state in (each.before, each.after))
+            and (whole or each.path in holders)
+        }
+        return [*changes, *folders.values()]
+
+    def _set_aside(self, changes: Sequence[Change], outcome: Outcome) -> None:
+        """A new .git is not in the store, so it cannot be deleted; it is moved out of the project instead."""
+        import shutil
+
+        for change in changes:
+            guarded = self._policy.is_read_only(name_of(change.path)) and not change.before
+            if guarded and change.path in (*outcome.uncovered, *outcome.conflicts):
+                source = self._policy.root / change.path
+                if source.parent == source.parent.resolve():
+                    shutil.move(source, self._folder / f"reverted-{time.time_ns()}{name_of(change.path)}")
+                    for paths in (outcome.uncovered, outcome.conflicts):
+                        paths[:] = [path for path in paths if change.path not in (path, *parents(path))]
+                    outcome.made.append(change.reversed())
+
+    def _shelve(self, label: str, made: Sequence[Change]) -> None:
+        """Let `redo` bring back what these changes replaced."""
+        rows = [Row(each.path, each.after, each.before, not is_folder(each.before or each.after)) for each in made]
+        if rows:
+            self._store.save(Entry(os.urandom(8).hex(), self._owner, label), "undone", rows)
+
+    def _ignore(self, request: Request) -> Ignore:
+        """The rules as they were before the request, which its commands therefore cannot change."""
+        if not request.ignore:
+            edited = [change for change in request.changes() if name_of(change.path) == ".gitignore"]
+            request.ignore = Ignore(self._tree, {each.path: (each.old_text() or "").encode() for each in edited})
+        return request.ignore
+
+    def _prune(self, request: Request) -> None:
+        if self._pruned_for != request.id:
+            self._pruned_for = request.id
+            self._store.prune()
+
+    def _entry(self, request: Request) -> Entry:
+        return Entry(request.id, self._owner, request.label)
+
+    def _mark(self, name: str, text: str) -> None:
+        draft = self._folder / "draft"
+        draft.touch(0o600)
+        with draft.open("r+") as file:
+            file.truncate(file.write(text))
+        draft.rename(self._folder / name)
+
+    def _beat(self, ended: threading.Event) -> None:
+        """The marker's time says when sai died, which tells a command's changes from the user's later ones."""
+        while not ended.wait(HEARTBEAT):
+            with suppress(OSError):
+                os.utime(self._folder / "command")
