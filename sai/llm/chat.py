@@ -1,0 +1,172 @@
+"""OpenAI's Chat Completions, as the many servers that copy it really speak it."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from sai.core.errors import ModelError
+from sai.core.messages import Json, Message, Prompt
+from sai.llm.backend import Tuning
+from sai.llm.draft import Draft, DraftCall
+from sai.llm.history import ANY_ID
+from sai.llm.providers import Provider
+from sai.llm.schemas import parameters
+from sai.llm.wire import Wire, data_url, filtered, present
+
+UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+class Chat(Wire):
+    path = "/chat/completions"
+    extras: ClassVar = {
+        "stream_options": "stream_options|include_usage",
+        "response_format": "response.format|json.schema|grammar",
+        "stop": "['\"`]stop['\"`]",
+    }
+
+    def __init__(self, provider: Provider, model: str) -> None:
+        super().__init__(provider, model)
+        self.id_pattern = "[A-Za-z0-9]{9}" if "nine_character_ids" in provider.quirks else ANY_ID
+
+    def fields(self, prompt: Prompt, tuning: Tuning) -> Json:
+        schema = self.output_schema(prompt)
+        cached = "claude_caching" in self.provider.quirks and "claude" in self.model
+        return present(
+            tools=self.tools(prompt),
+            stream_options={"include_usage": True},
+            response_format=schema and {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}},
+            reasoning_effort=tuning.effort,
+            stop=list(prompt.stop),
+            cache_control={"type": "ephemeral"} if cached else None,
+            **{self.provider.limit_field: tuning.max_tokens},
+        )
+
+    def tools(self, prompt: Prompt) -> list[Json]:
+        specs = (tool._replace(parameters=parameters(tool, self.provider)) for tool in prompt.tools)
+        return [{"type": "function", "function": spec._asdict()} for spec in specs]
+
+    def opening(self, prompt: Prompt) -> list[Json]:
+        return [{"role": "system", "content": prompt.system}] if prompt.system else []
+
+    def encode(self, turn: list[Message]) -> Iterator[Json]:
+        results = [message for message in turn if message.role == "tool"]
+        if turn[0].role == "assistant":
+            yield self._assistant(turn[0])
+        for result in results:
+            yield {"role": "tool", "tool_call_id": result.call_id, "content": result.content}
+        # A tool message cannot hold an image, so the user's next one does.
+        images = [image for message in turn if message.role != "assistant" for image in message.images]
+        if turn[-1].role == "user" or images:
+            if results and "assistant_after_tools" in self.provider.quirks:
+                yield {"role": "assistant", "content": "Done."}
+            text = turn[-1].content if turn[-1].role == "user" else "The images from those results:"
+            parts = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in images]
+            yield {"role": "user", "content": [{"type": "text", "text": text}, *parts] if parts else text}
+
+    def reader(self, draft: Draft) -> "ChatReader":
+        return ChatReader(draft)
+
+    def _assistant(self, message: Message) -> Json:
+        replay = (message.thought and message.thought.replay) or {}
+        calls: list[Json] = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+            for call in message.calls
+        ]
+        if calls and "thought_signatures" in self.provider.quirks:
+            calls[0]["extra_content"] = UNSIGNED
+        for call, extra in zip(calls, replay.get("extra_content", ()), strict=False):
+            call |= present(extra_content=extra)
+        item = {"role": "assistant", "content": message.content}
+        if "reasoning_content" in self.provider.quirks:
+            item["reasoning_content"] = message.thought.text if message.thought else ""
+        return item | present(tool_calls=calls, reasoning_details=replay.get("reasoning_details"))
+
+
+class ChatReader:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._by_index: dict[Any, DraftCall] = {}
+
+    def read(self, event: Json) -> None:
+        usage = event.get("usage")
+        for choice in (event.get("choices") or ())[:1]:
+            usage = usage or choice.get("usage")
+            if delta := choice.get("delta"):
+                self.read_message(delta, streamed=True)
+            elif message := choice.get("message"):
+                self.read_message(message, streamed=False)
+            if reason := choice.get("finish_reason"):
+                self._finish(reason)
+        if usage:
+            self._count(usage)
+
+    def read_message(self, message: Json, streamed: bool) -> None:
+        draft = self._draft
+        draft.whole |= not streamed
+        reasoning = message.get("reasoning_content") or message.get("reasoning")
+        draft.think(reasoning)
+        for detail in message.get("reasoning_details") or ():
+            self._keep(detail)
+            if not reasoning:
+                draft.think(detail.get("text") or detail.get("summary"))
+        content = message.get("content") or message.get("refusal")
+        if isinstance(content, list):
+            for part in content:
+                thinking = part.get("thinking") or ""
+                draft.think(thinking if isinstance(thinking, str) else "".join(each["text"] for each in thinking))
+                draft.say(part.get("text"))
+        else:
+            draft.say(content)
+        for position, call in enumerate(message.get("tool_calls") or ()):
+            self._read_call(call if streamed else call | {"index": position})
+
+    def _read_call(self, delta: Json) -> None:
+        """An index is only a key: it may be absent, start at 1, or be 0 for every call."""
+        calls, function, index = self._draft.calls, delta.get("function") or {}, delta.get("index")
+        id, name, arguments = str(delta.get("id") or ""), function.get("name"), function.get("arguments")
+        call = self._by_index.get(index) or (calls[-1] if calls and index is None else None)
+        if call and id and call.id not in ("", id):
+            call = next((each for each in calls if each.id == id), None) if name is None else None
+        elif call and name and arguments and _is_complete(call) and str(arguments).startswith("{"):
+            call = None
+        if not call:
+            calls.append(call := DraftCall())
+        self._by_index[index] = call
+        call.id, call.name = call.id or id, call.name or str(name or "")
+        call.add(arguments)
+        if extra := delta.get("extra_content"):
+            extras = self._draft.replay.setdefault("extra_content", [])
+            extras += [None] * (len(calls) - len(extras))
+            extras[calls.index(call)] = extra
+
+    def _keep(self, detail: Json) -> None:
+        """OpenRouter wants its reasoning details back, with the fragments of each joined."""
+        kept = self._draft.replay.setdefault("reasoning_details", [])
+        last = kept[-1] if kept else {"data": None}
+        if "data" in last or "data" in detail or any(last.get(key) != detail.get(key) for key in ("type", "index")):
+            kept.append(dict(detail))
+            return
+        for key, value in present(**detail).items():
+            last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
+
+    def _finish(self, reason: str) -> None:
+        if reason == "content_filter":
+            raise filtered()
+        if reason in ("error", "insufficient_system_resource"):
+            raise ModelError("the reply broke off with an error", retryable=True)
+        self._draft.whole = True
+        self._draft.cut |= reason in ("length", "model_length")
+
+    def _count(self, usage: Json) -> None:
+        details = usage.get("prompt_tokens_details") or {}
+        prompt = usage.get("prompt_tokens") or 0
+        # Gemini and xAI count reasoning in the total alone.
+        output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt if prompt else 0)
+        cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")
+        self._draft.count(prompt, output, cached, details.get("cache_write_tokens"))
+        if isinstance(cost := usage.get("cost"), int | float) and 0 <= cost < 1e6:
+            self._draft.cost = cost
+
+
+def _is_complete(call: DraftCall) -> bool:
+    """Whether its arguments came whole, so that a further name without a new id must start another call."""
+    return len(call.pieces) == 1 and call.pieces[0].count("{") == call.pieces[0].count("}") > 0

@@ -1,0 +1,133 @@
+"""A reply as it arrives, whatever the wire format."""
+
+import json
+import os
+from collections.abc import Container, Sequence
+from itertools import groupby
+from typing import Any, Literal
+
+from sai.core.events import Emit, Reasoning, Text
+from sai.core.messages import Call, Json, Message, Reply, Thought, Usage
+from sai.llm.keys import masked
+
+Kind = type[Text] | type[Reasoning]
+
+
+class DraftCall:
+    def __init__(self, id: Any = "", name: Any = "") -> None:
+        self.id = str(id or "")
+        self.name = str(name or "")
+        self.pieces: list[str] = []
+
+    def add(self, arguments: Any) -> None:
+        """Some servers send an object where its JSON text belongs."""
+        if arguments:
+            self.pieces.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
+
+
+class Draft:
+    """Readers fill it in; `flush` emits what is new, with `<think>` set apart and `secrets` masked."""
+
+    def __init__(self, secrets: Sequence[str] = ()) -> None:
+        self.calls: list[DraftCall] = []
+        self.replay: Json = {}
+        self.usage = Usage()
+        self.cache_writes = 0
+        self.cost: float | None = None
+        self.cut = False
+        """The output limit ended it."""
+        self.whole = False
+        """The server said that the reply is over."""
+        self.closed = False
+        """And that nothing more follows."""
+        self._secrets = secrets
+        self._fresh: list[tuple[Kind, str]] = []
+        self._shown: dict[Kind, list[str]] = {Text: [], Reasoning: []}
+        self._held: dict[Kind, str] = {Text: "", Reasoning: ""}
+        self._state: Literal["start", "thinking", "after", "answer"] = "start"
+        self._undecided = ""
+
+    def say(self, text: str | None) -> None:
+        if text:
+            self._fresh.append((Text, text + ""))  # Adding fails here, within the reader, on what is not text.
+
+    def think(self, text: str | None) -> None:
+        if text:
+            self._fresh.append((Reasoning, text + ""))
+
+    def count(self, input_tokens: Any, output_tokens: Any, cached: Any, written: Any) -> None:
+        read, wrote, reused, self.cache_writes = (
+            min(max(int(number or 0), 0), 10**12) for number in (input_tokens, output_tokens, cached, written)
+        )
+        self.usage = Usage(read, wrote, reused)
+
+    async def flush(self, emit: Emit, last: bool = False) -> None:
+        fresh, self._fresh = self._fresh, []
+        for kind, group in groupby(fresh, lambda piece: piece[0]):
+            text = "".join(piece for _, piece in group)
+            for part in self._split(text) if kind is Text else [(kind, text)]:
+                await self._show(*part, emit)
+        if last:
+            await self._show(Reasoning, self._undecided if self._state == "thinking" else "", emit, last)
+            await self._show(Text, self._undecided if self._state == "start" else "", emit, last)
+
+    def reply(self, origin: str, taken_ids: Container[str]) -> Reply:
+        calls: dict[str, Call] = {}
+        for call in self.calls:
+            id = masked(call.id, self._secrets)
+            if not id or id in calls or id in taken_ids:
+                id = f"call_{os.urandom(8).hex()}"
+            # Arguments that were cut to nothing must not pass for a call without any.
+            arguments = _joined(call.pieces).strip()
+            arguments = "{}" if arguments in ("", "null") and not self.cut else arguments
+            calls[id] = Call(id, masked(call.name, self._secrets), masked(arguments, self._secrets))
+        reasoning = _joined(self._shown[Reasoning])
+        replay = json.loads(masked(json.dumps(self.replay), self._secrets)) if self.replay else None
+        thought = Thought(origin, reasoning, replay) if reasoning or replay else None
+        message = Message("assistant", _joined(self._shown[Text]), tuple(calls.values()), thought=thought)
+        return Reply(
+            message, "length" if self.cut else "tool_calls" if calls else "stop", origin, self.usage, self.cost
+        )
+
+    def _split(self, text: str) -> list[tuple[Kind, str]]:
+        """Only a reply that opens with `<think>` is split: further on, the tag is something the model is quoting."""
+        text, self._undecided = self._undecided + text, ""
+        parts: list[tuple[Kind, str]] = []
+        if self._state == "start":
+            opening = text.lstrip()
+            if opening.startswith("<think>"):
+                self._state, text = "thinking", opening.removeprefix("<think>")
+            elif "<think>".startswith(opening) and len(text) < 100:
+                self._undecided, text = text, ""
+            else:
+                self._state = "answer"
+        if self._state == "thinking":
+            thought, closed, text = text.partition("</think>")
+            if closed:
+                self._state = "after"
+            else:
+                thought, self._undecided = _hold_back(thought, ["</think>"])
+            parts.append((Reasoning, thought))
+        if self._state == "after" and (text := text.lstrip()):
+            self._state = "answer"
+        return [*parts, (Text, text)]
+
+    async def _show(self, kind: Kind, text: str, emit: Emit, last: bool = False) -> None:
+        text = masked(self._held[kind] + text, self._secrets)
+        text, self._held[kind] = _hold_back(text, () if last else self._secrets)
+        if text:
+            self._shown[kind].append(text)
+            await emit(kind(text))
+
+
+def _hold_back(text: str, markers: Sequence[str]) -> tuple[str, str]:
+    """Set apart an ending that the next piece may complete into one of `markers`."""
+    for start in range(max(len(text) - max(map(len, markers), default=0), 0), len(text)):
+        if any(marker.startswith(text[start:]) for marker in markers):
+            return text[:start], text[start:]
+    return text, ""
+
+
+def _joined(pieces: list[str]) -> str:
+    """Rejoins a surrogate pair that was split between two pieces."""
+    return "".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

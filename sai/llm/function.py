@@ -1,0 +1,52 @@
+"""A model that is a Python function."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from sai.core.errors import ModelError
+from sai.core.events import Emit
+from sai.core.messages import Json, Prompt, Reply
+from sai.core.threads import in_thread
+from sai.llm.backend import Backend, Tuning
+from sai.llm.chat import Chat, ChatReader
+from sai.llm.draft import Draft
+from sai.llm.history import History
+from sai.llm.providers import UNKNOWN
+
+ModelFunction = Callable[[list[Json], list[Json]], Any]
+
+
+class Function(Backend):
+    def __init__(self, function: ModelFunction, name: str) -> None:
+        self.name = name
+        self._function = function
+        self._wire = Chat(UNKNOWN, name)
+        self._history = History(name, self._wire.encode)
+
+    async def send(self, prompt: Prompt, tuning: Tuning, emit: Emit) -> Reply:
+        transcript = self._history.transcript(prompt.messages)
+        messages = [*self._wire.opening(prompt), *map(dict, transcript.items)]
+        try:
+            answer = await self._call(messages, self._wire.tools(prompt))
+        except ModelError:
+            raise
+        except Exception as error:
+            raise ModelError(f"{self.name}: {type(error).__name__}: {error}") from error
+        draft = Draft()
+        try:
+            message = {"content": answer} if isinstance(answer, str) else answer
+            choice = {"message": message, "finish_reason": message.get("finish_reason")}
+            ChatReader(draft).read({"choices": [choice], "usage": message.get("usage")})
+        except (TypeError, AttributeError, LookupError, ValueError):
+            raise ModelError(
+                f'{self.name} returned {answer!r:.100}; return a string or {{"content": ..., "tool_calls": [...]}}'
+            ) from None
+        await draft.flush(emit, last=True)
+        return draft.reply(self.name, transcript.ids)
+
+    async def _call(self, messages: list[Json], tools: list[Json]) -> Any:
+        if inspect.iscoroutinefunction(self._function):
+            return await self._function(messages, tools)
+        answer = await in_thread(self._function, messages, tools)
+        return await answer if inspect.isawaitable(answer) else answer

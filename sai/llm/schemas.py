@@ -1,0 +1,52 @@
+"""JSON schemas, trimmed to what each provider accepts. sai validates against the original."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sai.core.messages import Json, ToolSpec
+from sai.llm.providers import Provider
+
+_CHOICES = ("oneOf", "anyOf", "allOf")
+_NOT_PLAIN = ("$schema", "examples", "discriminator", "exclusiveMinimum", "exclusiveMaximum")
+
+
+def parameters(tool: ToolSpec, provider: Provider) -> Json:
+    """The root must be a plain object, so the properties of any alternatives move up into it."""
+    schema = {key: value for key, value in tool.parameters.items() if key not in _CHOICES}
+    properties: Json = {}
+    for part in (*(part for key in _CHOICES for part in tool.parameters.get(key, ())), schema):
+        properties |= part.get("properties", {})
+    schema |= {"type": "object", "properties": properties}
+    return _rewritten(schema, _plain) if "plain_schemas" in provider.quirks else schema
+
+
+def closed(schema: Json) -> Json:
+    """Anthropic wants every object to rule out further properties."""
+    return _rewritten(schema, lambda part: {"additionalProperties": False} | part if "properties" in part else part)
+
+
+def _plain(schema: Json) -> Json:
+    schema = {key: value for key, value in schema.items() if key not in _NOT_PLAIN}
+    if "const" in schema:
+        schema["enum"] = [schema.pop("const")]
+    if "anyOf" in schema and "type" in schema:
+        kind = {"type": schema.pop("type")}
+        schema["anyOf"] = [kind | choice for choice in schema["anyOf"]]
+    return schema
+
+
+def _rewritten(schema: Json, change: Callable[[Json], Json]) -> Json:
+    """Apply `change` to each subschema, but not to a property that is merely named like a keyword."""
+
+    def within(value: Any) -> Any:
+        if isinstance(value, list):
+            return [within(item) for item in value]
+        return _rewritten(value, change) if isinstance(value, dict) else value
+
+    result = dict(schema)
+    for key, value in schema.items():
+        if key in ("properties", "$defs", "definitions"):
+            result[key] = {name: within(part) for name, part in value.items()}
+        elif key in ("items", "prefixItems", "additionalProperties", *_CHOICES):
+            result[key] = within(value)
+    return change(result)
