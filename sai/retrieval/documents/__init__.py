@@ -1,0 +1,1 @@
+"""Questions over PDF, Markdown and text files."""
