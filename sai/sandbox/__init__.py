@@ -1,0 +1,1 @@
+"""Runs shell commands confined to the project."""

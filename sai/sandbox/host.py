@@ -1,0 +1,97 @@
+"""What commands get from this machine: system folders, toolchains and a few variables."""
+
+import glob
+import os
+import pwd
+import re
+import sys
+from pathlib import Path
+
+from sai.core.places import own_folders
+from sai.sandbox.layout import Layout, bundled_table, inside, small_file
+
+VENVS = (".venv", "venv")
+
+
+def readable_paths(root: Path) -> list[str]:
+    """The system and the toolchains, with none inside another."""
+    paths = bundled_table("mounts")["paths"]
+    found = [path for pattern in paths[sys.platform] for path in glob.glob(pattern)]
+    found += [f"{home}/{name}" for home in _homes() for name in paths["toolchains"]]
+    venvs = [str(root / name) for name in VENVS]
+    for folder in map(os.path.normpath, filter(os.path.isabs, os.get_exec_path())):
+        prefix = os.path.dirname(folder)
+        if inside(folder, str(root)) or inside(os.path.realpath(folder), str(root)):
+            venvs.append(prefix)
+        elif os.path.exists(f"{prefix}/pyvenv.cfg") or os.path.isdir(f"{prefix}/conda-meta"):
+            venvs.append(prefix)
+            found.append(prefix)
+        elif not any(inside(folder, home) for home in _homes()):
+            found.append(prefix if prefix.startswith("/opt/") else folder)
+    found += [prefix for venv in venvs for prefix in _interpreter_of(venv)]
+    private = [str(root), *_homes(), *map(str, own_folders())]
+    kept: list[str] = []
+    for path in sorted(set(filter(os.path.exists, found))):
+        if not any(inside(each, path) for each in private) and not any(
+            inside(path, each) for each in (*kept, str(root))
+        ):
+            kept.append(path)
+    return kept
+
+
+def plain_environment(root: Path, base: dict[str, str]) -> dict[str, str]:
+    """`base`, with the project's venv active and nothing that waits for a person."""
+    variables = base | bundled_table("mounts")["environment"]["fixed"]
+    path = os.get_exec_path()
+    if venv := next((f"{root}/{name}" for name in VENVS if os.path.isdir(f"{root}/{name}/bin")), None):
+        variables["VIRTUAL_ENV"] = venv
+        path.insert(0, f"{venv}/bin")
+    return variables | {"PATH": os.pathsep.join(path)}
+
+
+def confined_environment(layout: Layout, cache_inside: str) -> dict[str, str]:
+    """Only listed variables are inherited. `cache_inside` is where commands see the private cache."""
+    network = layout.access.network
+    table = bundled_table("mounts")["environment"]
+    names = table["inherited"] + (table["network"] if network else [])
+    variables = {name: value for name in names if (value := os.environ.get(name)) and not re.search("://.*@", value)}
+    homes = _homes()
+    for name, folder in (table["homes"] | table["stores"]).items():
+        own = next(filter(os.path.isdir, (f"{home}/{folder}" for home in homes)), None)
+        if name in table["stores"] and (network or not own or os.path.isdir(f"{layout.cache}/{folder}")):
+            variables[name] = f"{cache_inside}/{folder}"
+        elif own:
+            variables[name] = own
+    variables |= {name: os.path.join(cache_inside, folder) for name, folder in table["caches"].items()}
+    if not layout.access.write:
+        variables |= {name: f"{cache_inside}/{folder}" for name, folder in table["read_only_caches"].items()}
+    return plain_environment(Path(layout.root), variables)
+
+
+def git_settings() -> bytes:
+    """The user's name and line-end setting, without the rest of a file that may hold tokens."""
+    text = b"\n".join(small_file(Path.home() / name) for name in (".config/git/config", ".gitconfig"))
+    wanted = {b"user": rb"name|email", b"core": rb"autocrlf", b"init": rb"defaultBranch"}
+    lines = [b"[safe]\ndirectory = *"]
+    for section, body in re.findall(rb"(?m)^\s*\[(\w+)\]((?:.|\n(?!\s*\[))*)", text):
+        if keys := wanted.get(section.lower()):
+            lines += [b"[%s]" % section, *re.findall(rb"(?im)^[ \t]*(?:%s)\s*=.*" % keys, body)]
+    return b"\n".join(lines) + b"\n"
+
+
+def _homes() -> list[str]:
+    """HOME, and the account's own when HOME points elsewhere: toolchains stay where they were installed."""
+    homes = [str(Path.home())]
+    try:
+        account = pwd.getpwuid(os.getuid()).pw_dir
+    except KeyError:
+        return homes
+    return homes if account in (*homes, "/") else [*homes, account]
+
+
+def _interpreter_of(venv: str) -> list[str]:
+    """The installation behind a venv. A command can edit the venv, so only a real Python installation is accepted."""
+    home = re.search(r"(?m)^home\s*=\s*(/.*\S)", os.fsdecode(small_file(f"{venv}/pyvenv.cfg")).replace("\0", ""))
+    folders = [os.path.dirname(os.path.realpath(f"{venv}/bin/python")), *(home.groups() if home else ())]
+    prefixes = (os.path.dirname(os.path.normpath(folder)) for folder in folders)
+    return [prefix for prefix in prefixes if glob.glob(f"{glob.escape(prefix)}/lib/python3*/os.py")]

@@ -1,0 +1,68 @@
+"""Turns the policy and one command's access into rules for paths."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from sai.sandbox.layout import Access, Mount, inside
+from sai.sandbox.repository import Repository, control_files, git_dirs
+from sai.sandbox.survey import Found
+
+
+def project_mounts(root: str, repository: Repository | None, found: Found, access: Access) -> list[Mount]:
+    mounts = [Mount("write" if access.write else "read", root)]
+    top = root
+    if repository:
+        mounts += _repository_mounts(root, repository, access)
+        top = repository.top if access.git else root
+    # A mount follows links, so a link is judged by its target: one that leads out of the project leads nowhere.
+    for path in map(os.path.realpath, found.protected if access.write else ()):
+        if inside(path, root) and os.path.exists(path):
+            granted = access.git and os.path.basename(path) == ".git" and os.path.isdir(path)
+            mounts += _writable_git(path) if granted else [Mount("read", path)]
+    secrets = [
+        path for path in map(os.path.realpath, found.secrets) if os.path.exists(path) and not os.path.isdir(path)
+    ]
+    return mounts + [Mount("hide", path) for path in (*secrets, *found.sealed) if inside(path, top)]
+
+
+def hiding(folders: list[str], mounts: list[Mount]) -> Iterator[Mount]:
+    """Hide each folder that `mounts` would show."""
+    for folder in folders:
+        for mount in mounts:
+            if mount.kind != "hide" and inside(folder, mount.path):
+                os.makedirs(folder, mode=0o700, exist_ok=True)
+                yield Mount("hide", folder)
+                if mount.kind == "write":
+                    # A mount point cannot be renamed, so the folder cannot be swapped by moving a parent.
+                    parents = map(str, Path(folder).parents)
+                    yield from (Mount("write", parent) for parent in parents if inside(parent, mount.path))
+
+
+def in_order(mounts: list[Mount]) -> list[Mount]:
+    """Parents first, one rule for each path (the last given), and nothing below a hidden folder."""
+    rules = {mount.path: mount for mount in mounts}
+    hidden = tuple(f"{mount.path}/" for mount in rules.values() if mount.kind == "hide")
+    return [rules[path] for path in sorted(rules) if not path.startswith(hidden)]
+
+
+def _repository_mounts(root: str, repository: Repository, access: Access) -> Iterator[Mount]:
+    if repository.top != root:
+        if access.git:
+            # Otherwise `git commit -a` would record every file outside the project as deleted.
+            yield Mount("read", repository.top)
+        parents = [parent for parent in map(str, Path(root).parents) if inside(parent, repository.top)]
+        rules = [f"{parent}/{name}" for parent in parents for name in (".gitignore", ".gitattributes")]
+        for path in (*rules, f"{repository.top}/.git"):
+            if os.path.isfile(path) and not os.path.islink(path):
+                yield Mount("read", path)
+    if access.git:
+        yield from _writable_git(repository.common)
+    elif not inside(repository.common, root):
+        yield Mount("read", repository.common)
+
+
+def _writable_git(folder: str) -> Iterator[Mount]:
+    for git_dir in git_dirs(folder):
+        yield Mount("write", git_dir)
+        yield from (Mount("read", path) for path in control_files(git_dir) if not os.path.islink(path))

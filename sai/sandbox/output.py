@@ -1,0 +1,85 @@
+"""A command's output: cleaned, kept in flat memory, and logged when it is too long to show."""
+
+import os
+import re
+from collections.abc import Collection
+from typing import BinaryIO
+
+LOG_LIMIT = 8_000_000
+_LONGEST_LINE = 1 << 16
+_ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
+_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+
+class Output:
+    """Keeps `limit` characters from the two ends. The log is made when that is passed, or by `start_log`."""
+
+    def __init__(self, limit: int, log_path: str) -> None:
+        self.secrets: Collection[str] = ()
+        self.size = 0
+        self.logged = False
+        self._limit = limit
+        self._log_path = log_path
+        self._log: BinaryIO | None = None
+        self._head = ""
+        self._tail = b""
+        self._pending = b""
+
+    def feed(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        # Cleaning is left until the tail is read, so a flood costs only this copy. The spare line absorbs the cut.
+        self._tail = (self._tail + chunk)[-(self._limit + _LONGEST_LINE) :]
+        if self.size - len(chunk) < LOG_LIMIT:
+            # Whole lines are cleaned together, so that no secret or escape code is split.
+            lines, newline, rest = (self._pending + chunk).rpartition(b"\n")
+            self._pending = rest
+            self._keep(lines + newline)
+            if len(rest) > _LONGEST_LINE or self.size >= LOG_LIMIT:
+                self.flush()
+            if self.size >= LOG_LIMIT and self._log:
+                self._log.write(b"\n[the log is full]\n")
+
+    def flush(self) -> None:
+        pending, self._pending = self._pending, b""
+        self._keep(pending)
+
+    def start_log(self) -> None:
+        # Commands can write to the log's folder, so never open what is already there.
+        self.logged = True
+        self._log = os.fdopen(os.open(self._log_path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=0)
+        self._log.write(self._head.encode())
+
+    def close(self) -> None:
+        self.flush()
+        if self._log:
+            self._log.close()
+
+    def latest(self, length: int) -> str:
+        return self._clean(self._tail[-(length + _LONGEST_LINE) :])[-length:]
+
+    def text(self, log_name: str) -> str:
+        """All of it, or both ends and where to find the rest."""
+        if len(self._head) <= self._limit and self.size < LOG_LIMIT:
+            return self._head
+        part = f"the first {LOG_LIMIT // 10**6} MB are" if self.size >= LOG_LIMIT else "all of it is"
+        where = f"; {part} in {log_name}, for grep or sed -n" if self.logged else ""
+        gap = f"[... cut from {self.size:,} bytes{where} ...]"
+        return f"{self._head[: self._limit // 3]}\n{gap}\n{self.latest(self._limit * 2 // 3)}"
+
+    def _keep(self, data: bytes) -> None:
+        if not data:
+            return
+        text = self._clean(data)
+        if not self.logged and len(self._head) + len(text) > self._limit:
+            self.start_log()
+        if len(self._head) <= self._limit:
+            self._head += text
+        if self._log:
+            self._log.write(text.encode())
+
+    def _clean(self, data: bytes) -> str:
+        text = re.sub(_ESCAPES, "", data.decode(errors="replace"))
+        text = re.sub(_CONTROLS, "", text.replace("\r\n", "\n").replace("\r", "\n"))
+        for secret in self.secrets:
+            text = text.replace(secret, "[secret]")
+        return text

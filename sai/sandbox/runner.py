@@ -1,0 +1,104 @@
+"""The live part of a Sandbox: its private folder, and the commands that it has started."""
+
+import concurrent.futures
+import contextlib
+import os
+import tempfile
+from typing import NamedTuple
+
+from sai.core.errors import ToolError
+from sai.core.policy import Policy
+from sai.sandbox import hints, host
+from sai.sandbox.confinement import Confinement
+from sai.sandbox.layout import Access, SandboxUnavailable, trusted_program
+from sai.sandbox.output import Output
+from sai.sandbox.process import Launch, Process
+
+MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
+
+
+class Runner:
+    """`confinement` is None when the user has switched the sandbox off."""
+
+    def __init__(self, policy: Policy, confined: bool) -> None:
+        self.policy = policy
+        bash = trusted_program("bash", policy.root)
+        if not bash:
+            raise SandboxUnavailable("bash is not installed, so no command runs. Install it.")
+        self._bash = bash
+        self._running: set[Process] = set()
+        with contextlib.ExitStack() as cleanup:
+            try:
+                folder = tempfile.TemporaryDirectory(prefix="sai-", ignore_cleanup_errors=True)
+                scratch = os.path.realpath(cleanup.enter_context(folder))
+                self._tmp = f"{scratch}/tmp"
+                os.mkdir(self._tmp)
+                self.confinement = Confinement(policy, bash, scratch, self._tmp) if confined else None
+            except OSError as error:
+                remedy = "TMPDIR and XDG_CACHE_HOME must name writable folders"
+                raise SandboxUnavailable(f"The sandbox cannot start: {error}. {remedy}.") from error
+            if self.confinement:
+                cleanup.callback(self.confinement.backend.close)
+            self._cleanup = cleanup.pop_all()
+
+    def start(self, command: str, access: Access, limit: int, logged: bool = False) -> "Run":
+        if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+            raise ToolError(f"A command holds no NUL and at most {MAX_COMMAND_BYTES:,} bytes; put the data in a file.")
+        log = f"sai-{os.urandom(4).hex()}.log"
+        output = Output(limit, f"{self._tmp}/{log}")
+        if logged:
+            output.start_log()
+        notes: list[str] = []
+
+        def prepare() -> contextlib.AbstractContextManager[Launch]:
+            if self.confinement:
+                return self.confinement.around(command, access, output, notes)
+            inherited = {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")}
+            root = self.policy.root
+            return contextlib.nullcontext(Launch((), host.plain_environment(root, inherited), str(root)))
+
+        process = Process(self._bash, command, output, prepare)
+        self._running.add(process)
+        process.ended.add_done_callback(lambda _: self._running.discard(process))
+        tmp = self.confinement.backend.tmp_inside(self._tmp) if self.confinement else self._tmp
+        return Run(self, command, access, process, output, f"{tmp}/{log}", notes)
+
+    def close(self) -> None:
+        running = list(self._running)
+        for process in running:
+            process.kill()
+        concurrent.futures.wait([process.ended for process in running], timeout=2)
+        self._cleanup.close()
+
+
+class Run(NamedTuple):
+    """One command. `log` is the path by which later commands reach its log."""
+
+    runner: Runner
+    command: str
+    access: Access
+    process: Process
+    output: Output
+    log: str
+    notes: list[str]
+
+    def text(self) -> str:
+        return self.output.text(self.log)
+
+    def verdict(self) -> tuple[int, str]:
+        """Once it has ended: its exit code, and hints for the model. Raises if it could not start."""
+        confinement, policy = self.runner.confinement, self.runner.policy
+        try:
+            exit_code, complaint, stages = self.process.ended.result()
+        except (OSError, UnicodeError) as error:
+            raise ToolError(f"The command could not be run: {error}") from error
+        if complaint:
+            raise confinement.backend.unavailable(complaint) if confinement else ToolError(complaint)
+        found = [f"The stages of a pipeline exited with {stages.replace(' ', ' | ')}."] if stages else []
+        failure = self.output.latest(8000)
+        found += hints.about_input(failure) if exit_code or stages else []
+        if confinement:
+            missing = "\n".join(line for line in failure.splitlines() if "No such file" in line)
+            found += hints.about_sandbox(failure, bool(exit_code or stages), self.access, policy)
+            found += hints.about_paths(f"{self.command}\n{missing}", str(policy.root), confinement.readable)
+        return exit_code, "\n".join(found + self.notes)

@@ -1,0 +1,108 @@
+"""Runs commands for one project: confined, bounded in time and memory, and gone when sai is."""
+
+import asyncio
+import threading
+import time
+import weakref
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from sai.core.errors import ToolError
+from sai.core.policy import Policy
+from sai.core.threads import in_thread
+from sai.sandbox.layout import Access, SandboxUnavailable
+
+if TYPE_CHECKING:
+    from sai.sandbox.runner import Run, Runner
+
+__all__ = ["Access", "Outcome", "Sandbox", "SandboxUnavailable"]
+
+MAX_JOBS = 8
+_PROGRESS_SECONDS = 0.25
+
+
+class Outcome(NamedTuple):
+    """`exit_code` is that of the last failing stage of the final pipeline. `hint` is for the model."""
+
+    exit_code: int
+    output: str
+    timed_out: bool = False
+    hint: str = ""
+
+
+class Sandbox:
+    """Nothing is set up before the first command. Any thread or event loop may use it, also after `close`."""
+
+    def __init__(self, policy: Policy, enabled: bool = True) -> None:
+        self.policy = policy
+        self.enabled = enabled
+        self.jobs: dict[int, Run] = {}
+        self._runner: Runner | None = None
+        self._release: Callable[[], object] = lambda: None
+        self._lock = threading.Lock()
+
+    async def problem(self) -> str | None:
+        """Why no command can run, with the remedy."""
+        try:
+            await self.run(":", Access(), 30)
+        except ToolError as error:
+            return str(error)
+        return None
+
+    async def run(
+        self,
+        command: str,
+        access: Access,
+        timeout: float,
+        on_output: Callable[[str], Awaitable[None]] | None = None,
+        limit: int = 1_000_000,
+    ) -> Outcome:
+        """`on_output` gets the latest output a few times a second. Past `limit` characters, both ends are kept."""
+        run = (await self._ready()).start(command, access, limit)
+        ended = asyncio.wrap_future(run.process.ended)
+        deadline = time.monotonic() + timeout
+        reported = 0
+        try:
+            while not ended.done() and (left := deadline - time.monotonic()) > 0:
+                await asyncio.wait([ended], timeout=min(left, _PROGRESS_SECONDS))
+                if on_output and not ended.done() and run.output.size > reported:
+                    reported = run.output.size
+                    await on_output(run.output.latest(2000))
+        finally:
+            if timed_out := not run.process.ended.done():
+                run.process.kill()
+                # Whoever looks at the project next must find it at rest.
+                await asyncio.wait([ended], timeout=2)
+            ended.cancel()
+        exit_code, hint = run.verdict() if run.process.ended.done() else (137, "")
+        return Outcome(124 if timed_out else exit_code, run.text(), timed_out, hint)
+
+    async def start_job(self, command: str, network: bool, limit: int) -> int:
+        """Start a command that goes on running, and return its number. No review follows it, so it cannot write."""
+        if sum(not job.process.ended.done() for job in self.jobs.values()) >= MAX_JOBS:
+            raise ToolError(f"{MAX_JOBS} jobs are running; stop one first with `kill %N`.")
+        runner = await self._ready()
+        if runner.confinement:
+            await in_thread(runner.confinement.backend.share_loopback)
+        number = len(self.jobs) + 1
+        self.jobs[number] = runner.start(command, Access(network=network), limit, logged=True)
+        return number
+
+    def close(self) -> None:
+        """End every command and job, and delete the private /tmp."""
+        with self._lock:
+            self._release()
+            self._runner = None
+            self.jobs = {}
+
+    async def _ready(self) -> "Runner":
+        return self._runner or await in_thread(self._set_up)
+
+    def _set_up(self) -> "Runner":
+        from sai.sandbox.runner import Runner
+
+        with self._lock:
+            if not self._runner:
+                self._runner = Runner(self.policy, self.enabled)
+                self._release = weakref.finalize(self, self._runner.close)
+            return self._runner

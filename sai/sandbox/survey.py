@@ -1,0 +1,78 @@
+"""Finds the paths in a project that need a rule of their own, without listing every folder each time."""
+
+import os
+import stat
+import threading
+import time
+from typing import NamedTuple
+
+from sai.core.policy import GENERATED_FOLDERS, READ_ONLY_NAMES, Policy
+
+
+class Found(NamedTuple):
+    """Absolute paths. `protected` are the entries named .git or .sai; `sealed` could not be looked into, or are sockets."""
+
+    secrets: list[str]
+    protected: list[str]
+    sealed: list[str]
+
+
+class _Listing(NamedTuple):
+    stamp: int | None
+    folders: list[str]
+    found: Found | None
+
+
+class Survey:
+    """A folder is listed again only when its ctime has moved, which unlike its mtime no command can set back."""
+
+    def __init__(self, policy: Policy, top: str) -> None:
+        self._policy = policy
+        self._top = top
+        self._listings: dict[str, _Listing] = {}
+        self._lock = threading.Lock()
+
+    def look(self) -> Found:
+        total = Found([], [], [])
+        with self._lock:
+            known, listings, folders = self._listings, {}, [self._top]
+            for folder in folders:
+                try:
+                    stamp = os.lstat(folder).st_ctime_ns
+                    listing = known.get(folder)
+                    if listing is None or listing.stamp != stamp:
+                        listing = self._list(folder, stamp)
+                except (FileNotFoundError, NotADirectoryError):
+                    continue
+                except OSError:
+                    # Its owner could open it up again in mid-command, and read a secret that was never masked.
+                    total.sealed.append(folder)
+                    continue
+                listings[folder] = listing
+                folders += listing.folders
+                if listing.found:
+                    for paths, more in zip(total, listing.found, strict=True):
+                        paths += more
+            self._listings = listings
+        return total
+
+    def _list(self, folder: str, stamp: int) -> _Listing:
+        # A second change within one tick of the file system's clock would leave the stamp as it is.
+        tick = 20_000_000 if stamp % 1_000_000_000 else 2_000_000_000
+        settled = time.time_ns() - stamp > tick
+        os.lstat(folder + "/.")  # fails for a folder that can be listed but not entered
+        prefix = (folder + "/").removeprefix(f"{self._policy.root}/")
+        descend = os.path.basename(folder) not in GENERATED_FOLDERS or folder == self._top
+        folders, found = [], Found([], [], [])
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.lower() in READ_ONLY_NAMES:
+                    found.protected.append(entry.path)
+                elif entry.is_dir(follow_symlinks=False):
+                    if descend:
+                        folders.append(entry.path)
+                elif self._policy.is_secret(prefix + entry.name):
+                    found.secrets.append(entry.path)
+                elif not entry.is_file(follow_symlinks=False) and stat.S_ISSOCK(os.lstat(entry).st_mode):
+                    found.sealed.append(entry.path)
+        return _Listing(stamp if settled else None, folders, found if any(found) else None)
