@@ -15,10 +15,10 @@ from sai.workspace.changes import Change, State, is_folder
 from sai.workspace.ignore import Ignore
 from sai.workspace.lock import POLL, FolderLock
 from sai.workspace.noise import is_noise
-from sai.workspace.request import Request, UndoReport
+from sai.workspace.request import Request, Row, UndoReport
 from sai.workspace.restore import Outcome, current, restore
 from sai.workspace.snapshot import Snapshot
-from sai.workspace.store import Entry, Row, Status, Store
+from sai.workspace.store import Entry, Status, Store
 from sai.workspace.tree import Tree, name_of, parents
 
 BATCH = 500
@@ -190,10 +190,7 @@ class History:
             request = Request("")
             request.id, _, request.label = fields
             request.swapped = set(paths)
-            for row in self._store.rows(Entry(*fields)):
-                request.net[row.path] = self._snapshot.change(row.path, row.before, row.after)
-                request.shown.update([row.path] * row.shown)
-                request.partial.update([row.path] * row.partial)
+            self._adopt(request, self._store.rows(Entry(*fields)))
             self._collect(request, command.stat().st_mtime + 2 * HEARTBEAT)
         if not self._swapping and swapped.exists():
             entry = Entry(*json.loads(swapped.read_bytes()))
@@ -210,7 +207,7 @@ class History:
         self._snapshot.load()
         paths, opaque = self._snapshot.scan(ignore, after_command=True)
         with self._store.transaction():
-            batch = [change for change in self._snapshot.update(paths, opaque) if change.path not in request.swapped]
+            batch = self._snapshot.update(paths, opaque)
             first = {change.path: change for change in batch} | request.net
 
             def is_new(path: str) -> bool:
@@ -231,20 +228,17 @@ class History:
         return shown
 
     def _record(self, request: Request, changes: Sequence[Change], shown: set[str]) -> None:
-        changes = [change for change in changes if change.path not in request.swapped]
-        request.shown |= shown
-        for change in changes:
-            earlier = request.net.get(change.path)
-            unbroken = earlier is not None and earlier.after == change.before
-            if earlier and not unbroken and earlier.before not in (earlier.after, change.before):
-                request.partial.update({change.path} & request.shown)
-            request.net[change.path] = change.to((earlier if earlier and unbroken else change).before, change.after)
-        if changes:
-            net = (request.net[change.path] for change in changes)
-            rows = [Row(c.path, c.before, c.after, c.path in request.shown, c.path in request.partial) for c in net]
+        rows = [request.row_for(each, each.path in shown) for each in changes if each.path not in request.swapped]
+        if rows:
             self._store.save(self._entry(request), "done", rows)
+        self._adopt(request, rows)
         if shown:
             (self._folder / "idle").unlink(missing_ok=True)
+
+    def _adopt(self, request: Request, rows: Sequence[Row]) -> None:
+        request.net.update((row.path, self._snapshot.change(row.path, row.before, row.after)) for row in rows)
+        request.shown.update(row.path for row in rows if row.shown)
+        request.partial.update(row.path for row in rows if row.partial)
 
     def _with_folders(self, request: Request, changes: Sequence[Change]) -> list[Change]:
         """`changes`, and the folders that came or went with them."""

@@ -108,5 +108,6 @@ def _parse(data: bytes, lead: str) -> list[Rule]:
             literal = "" if lead else max(re.split(r"\[.*\]|[*?/\\!\s]", line), key=len)
             # The library's pattern also matches whatever lies below a match, which would let `!folder/` free it all.
             exact = pattern.regex.pattern.replace("(?P<ps_d>/)", "/$")
+            exact += "." if line.rstrip().endswith("/**") else ""
             rules.append((lead, literal, re.compile(exact).search, bool(pattern.include)))
     return rules

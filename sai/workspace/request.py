@@ -1,12 +1,24 @@
 """The changes of one request, and what undoing one came to."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sai.core.text import one_line, printable
-from sai.workspace.changes import Change
+from sai.workspace.changes import Change, State
 from sai.workspace.ignore import Ignore
+
+Mark = Mapping[str, Change]
+
+
+class Row(NamedTuple):
+    """The net change of one path. It is `partial` if someone else wrote the file between two of its changes."""
+
+    path: str
+    before: State | None
+    after: State | None
+    shown: bool = True
+    partial: bool = False
 
 
 class Request:
@@ -22,9 +34,24 @@ class Request:
         self.ignore: Ignore | None = None
         self.commands = 0
 
-    def changes(self) -> list[Change]:
-        net = self.net.copy()  # a thread may be adding to it
-        return [net[path] for path in sorted(net) if path in self.shown and net[path].before != net[path].after]
+    def row_for(self, change: Change, shown: bool) -> Row:
+        """The path's net change, once this one is added."""
+        path, earlier = change.path, self.net.get(change.path)
+        shown, partial = shown or path in self.shown, path in self.partial
+        if earlier and earlier.after == change.before:
+            return Row(path, earlier.before, change.after, shown, partial)
+        partial |= earlier is not None and earlier.before not in (earlier.after, change.before)
+        return Row(path, change.before, change.after, shown, shown and partial)
+
+    def changes(self, since: Mark | None = None) -> list[Change]:
+        found = []
+        for path in sorted(self.shown.intersection(self.net)):
+            change, marked = self.net[path], since.get(path) if since else None
+            if marked and marked.before == change.before:
+                change = change.to(marked.after, change.after)
+            if change.before != change.after:
+                found.append(change)
+        return found
 
 
 class Watched:

@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from sai.core.errors import ToolError
 from sai.workspace.changes import State, digest_of
+from sai.workspace.request import Row
 
 VERSION = 1
 MAX_BYTES = 500_000_000
@@ -44,16 +45,6 @@ class Entry(NamedTuple):
     id: str
     owner: str
     label: str
-
-
-class Row(NamedTuple):
-    """The net change of one path. It is `partial` if someone else wrote the file between two of its changes."""
-
-    path: str
-    before: State | None
-    after: State | None
-    shown: bool = True
-    partial: bool = False
 
 
 class Store:

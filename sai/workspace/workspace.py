@@ -1,5 +1,6 @@
 """The project folder, as tools and requests see it."""
 
+import asyncio
 import os
 import threading
 from collections import Counter
@@ -9,8 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import platformdirs
-
 from sai.core.decoding import with_lf
 from sai.core.errors import ToolError
 from sai.core.places import own_folders, project_key, state_folder
@@ -19,7 +18,7 @@ from sai.core.threads import in_thread
 from sai.workspace.changes import Change, text_of
 from sai.workspace.ignore import Ignore
 from sai.workspace.lock import FolderLock
-from sai.workspace.request import Request, UndoReport, Watched
+from sai.workspace.request import Mark, Request, UndoReport, Watched
 from sai.workspace.tree import Tree, name_of
 
 if TYPE_CHECKING:
@@ -99,7 +98,7 @@ class Workspace:
         self.seen[self.resolve(path)] = self.read_bytes(path)
 
     def files(self, folder: str = ".") -> list[str]:
-        """Regular files that are not ignored, generated or secret. A `folder` that is itself ignored is listed whole."""
+        """Regular files that are not ignored, generated or secret. An ignored `folder` is listed whole."""
         top, ignore = self.resolve(folder), Ignore(self.tree)
         whole = top != "." and ignore.ignores(f"{top}/")
         skipped = GENERATED_FOLDERS | READ_ONLY_NAMES
@@ -119,8 +118,8 @@ class Workspace:
 
     def begin(self, label: str) -> None:
         self._request = Request(label)
-        self._note_idle()
-        if any(os.path.exists(self._folder / marker) for marker in ("command", "swapped")) and self.lock.try_acquire():
+        self._note_idle(True)
+        if (self._is_marked("command") or self._is_marked("swapped")) and self.lock.try_acquire():
             try:
                 self._history.recover()
             finally:
@@ -128,12 +127,18 @@ class Workspace:
 
     def end(self) -> None:
         self._idle = not self.changes()
-        if self._idle:
-            self._note_idle()
+        self._note_idle(self._idle)
 
     def changes(self) -> list[Change]:
         """What the latest request has changed, net."""
         return self._request.changes()
+
+    def mark(self) -> Mark:
+        """This moment of the request, for `changes_since`."""
+        return self._request.net.copy()
+
+    def changes_since(self, mark: Mark) -> list[Change]:
+        return self._request.changes(mark)
 
     def fingerprint(self) -> Hashable:
         return tuple((change.path, change.after) for change in self.changes())
@@ -159,7 +164,11 @@ class Workspace:
                 try:
                     yield watched
                 finally:
-                    watched.changes = await in_thread(self._history.after_command, request)
+                    recording = asyncio.ensure_future(in_thread(self._history.after_command, request))
+                    try:
+                        await asyncio.shield(recording)
+                    finally:
+                        watched.changes = await recording  # even a request that is stopped now must know them
             finally:
                 ended.set()
 
@@ -172,10 +181,9 @@ class Workspace:
         return self._history.swapped(self._request, changes)
 
     def undo(self) -> UndoReport:
-        marker = self._folder / "idle"
-        idle, self._idle = marker.exists() if self._idle is None else self._idle, None
+        idle, self._idle = self._is_marked("idle") if self._idle is None else self._idle, None
         following = self._history.next_undo() if idle else None
-        marker.unlink(missing_ok=True)
+        self._note_idle(False)
         if following is None:
             return self._history.move("done")
         return UndoReport(summary=f"The last request changed nothing. Undo again to take back: {following}")
@@ -184,7 +192,7 @@ class Workspace:
         report = self._history.move("undone")
         if report:
             self._idle = None
-            (self._folder / "idle").unlink(missing_ok=True)
+            self._note_idle(False)
         return report
 
     @property
@@ -211,14 +219,22 @@ class Workspace:
                 self._opened = lock, History(self.policy, folder, lock, self._is_private)
             return self._opened
 
-    def _note_idle(self) -> None:
-        """Stop the next undo from reaching past this request. Recording a change lifts that."""
+    def _note_idle(self, idle: bool) -> None:
+        """The marker stops the next undo from reaching past a request that has changed nothing."""
         with suppress(OSError):  # no folder, no history to protect
-            (self._folder / "idle").touch(0o600)
+            if idle:
+                (self._folder / "idle").touch(0o600)
+            else:
+                (self._folder / "idle").unlink()
+
+    def _is_marked(self, name: str) -> bool:
+        with suppress(OSError):
+            return (self._folder / name).exists()
+        return False
 
     @cached_property
     def _folder(self) -> Path:
-        return platformdirs.user_state_path("sai") / "undo" / project_key(self.root)
+        return state_folder() / "undo" / project_key(self.root)
 
     @cached_property
     def _private_folders(self) -> tuple[str, ...]:

@@ -1,0 +1,16 @@
+"""Bring back what was last undone or reverted."""
+
+import argparse
+
+from sai.core.policy import Policy
+from sai.workspace.workspace import Workspace
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none of its own."""
+
+
+def run(args: argparse.Namespace) -> int:
+    report = Workspace(Policy(args.folder)).redo()
+    print(report)
+    return 1 if report.conflicts or report.uncovered else 0

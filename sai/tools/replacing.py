@@ -1,0 +1,145 @@
+"""Replacing text in a file while every other byte stays as it is."""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+from sai.core.decoding import with_lf
+from sai.core.errors import ToolError
+from sai.workspace.changes import split_lines
+
+MAX_LISTED = 10
+TAB_WIDTH = 4
+
+Replacement = tuple[int, int, str]
+
+
+class NoMatch(ToolError):
+    """The text to replace is not there."""
+
+
+def replace(text: str, old: str, new: str, everywhere: bool = False) -> str:
+    """`text` has its own line ends. Whitespace may differ from `old` if nothing matches exactly; words may not."""
+    plain, old, new = with_lf(text), old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    found = [(at, at + len(old), new) for at in _occurrences(plain, old)] or list(_loose_matches(plain, old, new))
+    if not found:
+        raise NoMatch(_nearest(plain, old))
+    if len(found) > 1 and not everywhere:
+        lines = ", ".join(str(plain.count("\n", 0, start) + 1) for start, _, _ in found[:MAX_LISTED])
+        raise ToolError(f"`old` matches {len(found)} places (lines {lines}); include more context, or set all")
+    # Where each dropped CR's line feed is in `plain`, to find the same places in `text`.
+    crlfs = [each.start() - number for number, each in enumerate(re.finditer("\r\n", text))]
+    pieces, done, usual = [], 0, _usual_end(text)
+    for start, stop, replacement in found:
+        start, stop = start + bisect_left(crlfs, start), stop + bisect_left(crlfs, stop)
+        if start >= done:
+            pieces += [text[done:start], _with_ends(replacement, text[start:stop], usual)]
+            done = stop
+    return "".join([*pieces, text[done:]])
+
+
+def rewrite(text: str, new: str) -> str:
+    """`new`, with the line ends that `text` has."""
+    return _with_ends(new.replace("\r\n", "\n"), text, _usual_end(text)) if re.search("[\r\n]", text) else new
+
+
+def _usual_end(text: str) -> str:
+    if "\n" not in text and "\r" in text:
+        return "\r"
+    return "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
+
+
+def _with_ends(new: str, replaced: str, usual: str) -> str:
+    """A line keeps the end that it had, or takes that of the line that it replaces."""
+    old = [(line.removesuffix("\r"), "\r\n" if line.endswith("\r") else "\n") for line in replaced.split("\n")[:-1]]
+    *lines, last = new.split("\n")
+    if len(old) == len(lines):
+        return "".join(line + end for line, (_, end) in zip(lines, old, strict=True)) + last
+    ends: dict[str, deque[str]] = defaultdict(deque)
+    for line, end in old:
+        ends[line].append(end)
+    return "".join(line + (ends[line].popleft() if ends.get(line) else usual) for line in lines) + last
+
+
+def _occurrences(text: str, part: str) -> Iterator[int]:
+    at = text.find(part)
+    while at >= 0:
+        yield at
+        at = text.find(part, at + 1)
+
+
+def _words(line: str) -> str:
+    return " ".join(line.split())
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def _loose_matches(text: str, old: str, new: str) -> Iterator[Replacement]:
+    """Runs of whole lines that have the same words as `old`."""
+    while old.startswith("\n") and new.startswith("\n"):
+        old, new = old[1:], new[1:]
+    while old.endswith("\n") and new.endswith("\n"):
+        old, new = old[:-1], new[:-1]
+    if not old.strip():
+        return
+    lines, wanted = text.split("\n"), old.removesuffix("\n").split("\n")
+    words, wanted_words = [_words(line) for line in lines], [_words(line) for line in wanted]
+    start = 0
+    for at, line in enumerate(lines):
+        if words[at] == wanted_words[0] and words[at : at + len(wanted)] == wanted_words:
+            actual = lines[at : at + len(wanted)]
+            if (fitted := _fitted(new, wanted, actual)) is not None:
+                yield start, min(start + len("\n".join(actual)) + old.endswith("\n"), len(text)), fitted
+        start += len(line) + 1
+
+
+def _fitted(new: str, wanted: list[str], actual: list[str]) -> str | None:
+    """`new` in the file's indentation; None if `wanted` nests its lines otherwise than the file does."""
+    pairs = {(_indent(given), _indent(real)) for given, real in zip(wanted, actual, strict=True) if given.strip()}
+    indents = dict(sorted(pairs, key=lambda pair: _width(pair[0])))
+    widths = [_width(real) for real in indents.values()]
+    if len(indents) < len(pairs) or widths != sorted(set(widths)):
+        return None
+    tabs = any("\t" in real for real in indents.values())
+    step = next((_width(given) // len(real) for given, real in indents.items() if given and real), 0) or TAB_WIDTH
+    # Lines that `new` repeats are not being changed, so they keep their own spacing.
+    kept = {} if new == "\n".join(wanted) else dict(zip(wanted, actual, strict=True))
+
+    def fit(line: str) -> str:
+        if line in kept or not line.strip():
+            return kept.get(line, line)
+        given = _indent(line)
+        base = min(indents, key=lambda known: abs(_width(known) - _width(given)))
+        real, extra = indents[base], _width(given) - _width(base)
+        if tabs:
+            levels, spaces = divmod(extra, step)
+            real = (real + "\t" * levels if levels >= 0 else real[:levels]) + " " * spaces
+        else:
+            real = " " * (len(real) + extra)
+        return real + line[len(given) :]
+
+    return "\n".join(map(fit, new.split("\n")))
+
+
+def _width(indent: str) -> int:
+    return len(indent.expandtabs(TAB_WIDTH))
+
+
+def _nearest(text: str, old: str) -> str:
+    """Say that `old` is absent, and show the lines most like it."""
+    lines, wanted = split_lines(text), [set(re.findall(r"\w+", line)) for line in old.strip("\n").split("\n")[:30]]
+    words = [set(re.findall(r"\w+", line[:500])) for line in lines[:50_000]]
+
+    def likeness(at: int) -> float:
+        pairs = zip(wanted, words[at : at + len(wanted)], strict=False)
+        return sum(len(given & real) / len(given | real) for given, real in pairs if given)
+
+    best = max(range(len(words)), key=likeness, default=0)
+    if not likeness(best):
+        return "`old` is not in the file, nor anything like it; read the file again"
+    shown = "".join(lines[best : best + len(wanted) + 1])[:3000]
+    tabs = " (→ is a tab)" if "\t" in shown else ""
+    return f"`old` is not in the file. The nearest text, from line {best + 1}{tabs}:\n" + shown.replace("\t", "→")

@@ -1,0 +1,173 @@
+"""The tool `search`. ripgrep, where it is installed, only narrows down the files: the answer is the same without it."""
+
+import asyncio
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from sai.core.errors import ToolError
+from sai.core.messages import Json, ToolSpec
+from sai.core.text import counted
+from sai.core.threads import in_thread
+from sai.tools.base import Tool, ToolContext, ToolOutput, object_schema
+from sai.workspace.workspace import Workspace
+
+MAX_LINES = 100
+MAX_FILES = 200
+MAX_PATTERN = 2000
+SECONDS = 30
+ARGUMENT_BYTES = 100_000
+
+_MATCHER = "import sys; sys.path.append(sys.argv[1]); from sai.tools.matching import main; main()"
+_POSIX_CLASSES = {
+    "space": r"\s",
+    "digit": "0-9",
+    "alpha": "A-Za-z",
+    "alnum": "A-Za-z0-9",
+    "upper": "A-Z",
+    "lower": "a-z",
+}
+
+
+def search_tool(workspace: Workspace) -> Tool:
+    async def search(arguments: Json, context: ToolContext) -> ToolOutput:
+        path = workspace.resolve(arguments.get("path") or ".")
+        if not os.path.exists(workspace.root / path):
+            raise ToolError(f"{path} does not exist")
+        if symbol := arguments.get("symbol"):
+            from sai.retrieval.symbols import find_symbol
+
+            return ToolOutput(await in_thread(find_symbol, workspace, symbol, path))
+        files = await in_thread(_files, workspace, path, arguments.get("glob"))
+        if not files:
+            return ToolOutput("No files. Ignored files are searched only when path names them.")
+        if not arguments.get("pattern"):
+            more = f"\n[{len(files) - MAX_FILES:,} more; narrow path or glob]" if len(files) > MAX_FILES else ""
+            return ToolOutput("\n".join(files[:MAX_FILES]) + more)
+        try:
+            async with asyncio.timeout(SECONDS):
+                return ToolOutput(await _matches(workspace, _checked(arguments["pattern"]), files))
+        except TimeoutError:
+            raise ToolError(f"the search took over {SECONDS} s; simplify the pattern, or narrow path or glob") from None
+
+    schema = object_schema({}, dict.fromkeys(("pattern", "path", "glob", "symbol"), "string"))
+    description = "Find lines by regex pattern, or a symbol's definition. With neither, list files."
+    return Tool(ToolSpec("search", description, schema), search, parallel=True)
+
+
+def _files(workspace: Workspace, path: str, glob: str | None) -> list[str]:
+    if not os.path.isdir(workspace.root / path):
+        workspace.read_text(path)  # says why, if it cannot be searched
+        return [path]
+    files = workspace.files(path)
+    if not glob:
+        return files
+    from pathspec import GitIgnoreSpec
+
+    try:
+        wanted = GitIgnoreSpec.from_lines(["*"] * glob.startswith("!") + _expanded(glob.removeprefix("./")))
+    except (ValueError, re.error) as error:
+        raise ToolError(f"{glob} is not a glob; one looks like src/**/*.py") from error
+    return [file for file in files if wanted.match_file(file) or wanted.match_file(file.removeprefix(f"{path}/"))]
+
+
+def _expanded(glob: str) -> list[str]:
+    """`*.{c,h}` as `*.c` and `*.h`."""
+    braces = re.search(r"\{([^{}]*)\}", glob)
+    if not braces:
+        return [glob]
+    if glob.count(",") > 20:
+        raise ToolError("the glob has more than 20 alternatives; use fewer")
+    start, stop = braces.span()
+    return [each for part in braces[1].split(",") for each in _expanded(glob[:start] + part + glob[stop:])]
+
+
+def _checked(pattern: str) -> str:
+    if len(pattern) > MAX_PATTERN:
+        raise ToolError(f"the pattern is over {MAX_PATTERN} characters; search for a part of it")
+    pattern = re.sub(r"\[:(\w+):\]", lambda found: _POSIX_CLASSES.get(found[1], found[0]), pattern)
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ToolError(f"bad regex ({error}); put \\ before a literal ( [ {{ . * + ?") from error
+    return pattern
+
+
+async def _matches(workspace: Workspace, pattern: str, files: list[str]) -> str:
+    files = await _candidates(workspace.root, pattern, files)
+    found = await _find(workspace, pattern, files)
+    if strays := await in_thread(workspace.strays, [path for path, _, _ in found]):
+        found = await _find(workspace, pattern, [path for path, _, _ in found if path not in strays])
+    lines, unshown = [], []
+    for path, count, shown in found:
+        lines += [path, *(f"{number}:{text}" for number, text in shown)] if shown else []
+        unshown += [(path, count - len(shown))] if count > len(shown) else []
+    if unshown:
+        where = ", ".join(f"{path} ({count})" for path, count in unshown[:20]) + ", …" * (len(unshown) > 20)
+        total = sum(count for _, count in unshown)
+        lines.append(f"[{total:,} more in {counted(len(unshown), 'file')}: {where}. Narrow the search.]")
+    return "\n".join(lines) or "No matches."
+
+
+async def _find(workspace: Workspace, pattern: str, files: list[str]) -> list[tuple[str, int, list[tuple[int, str]]]]:
+    if not files:
+        return []
+    command = [sys.executable, "-I", "-S", "-c", _MATCHER, str(Path(__file__).parents[2])]
+    job = json.dumps([str(workspace.root), pattern, files, MAX_LINES]).encode()
+    status, output = await _run(command, workspace.root, job)
+    if status:
+        raise ToolError(f"the search failed with status {status}; narrow path or glob")
+    return list(json.loads(output))
+
+
+async def _candidates(root: Path, pattern: str, files: list[str]) -> list[str]:
+    """The files that may match: those in which ripgrep finds the pattern, or bytes that it would read differently."""
+    ripgrep = _ripgrep(root)
+    # These mean something else to ripgrep, or cannot be passed to it.
+    if not ripgrep or not pattern.isprintable() or re.search(r"\\[<>AZ]|\[.*(\[|&&|--|~~)|\{[^\d]|\(\?[^i:P]", pattern):
+        return files
+    options = ["--no-config", "--files-with-matches", "--null", "--text", "--encoding=none"]
+    command = [ripgrep, *options, "-e", pattern, "-e", r"(?-u:[\x80-\xff\r\x1c-\x1f])", "--"]
+    found = []
+    for batch in _batches(files):
+        status, output = await _run([*command, *(f"./{file}" for file in batch)], root, b"")
+        if status not in (0, 1):
+            return files
+        found += [os.fsdecode(path[2:]) for path in output.split(b"\0")[:-1]]
+    return sorted(found)
+
+
+def _ripgrep(root: Path) -> str | None:
+    """Never one that a command could have put in the project: it would run outside the sandbox."""
+    for folder in map(Path, os.get_exec_path()):
+        program = folder / "rg"
+        if folder.is_absolute() and os.access(program, os.X_OK):  # noqa: SIM102
+            if not any(each.resolve().is_relative_to(root) for each in (program, *program.parents)):
+                return str(program)
+    return None
+
+
+def _batches(files: list[str]) -> Iterator[list[str]]:
+    start = size = 0
+    for at, file in enumerate(files, 1):
+        size += len(file) + 10
+        if size > ARGUMENT_BYTES or at == len(files):
+            yield files[start:at]
+            start, size = at, 0
+
+
+async def _run(command: list[str], folder: Path, given: bytes) -> tuple[int | None, bytes]:
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(*command, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe)
+    try:
+        output, _ = await process.communicate(given)
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+    return process.returncode, output
