@@ -47,6 +47,7 @@ class Settings(NamedTuple):
     providers: Mapping[str, Json] = _EMPTY
     gateway: Json | None = None
     compaction: str = "summary"
+    delegate: bool = False
     mcp: Mapping[str, Json] = _EMPTY
     hooks: Mapping[str, Sequence[str]] = _EMPTY
     embedding_model: str | None = None

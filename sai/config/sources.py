@@ -22,7 +22,7 @@ _URL = v.Kind(
 _CHECK = v.Kind("a command in quotes, or false for no check", lambda value: value is False or v.is_text(value))
 _SCALARS = {
     **dict.fromkeys(("model", "agent", "effort", "embedding_model", "trace", "compaction"), v.TEXT),
-    **dict.fromkeys(("allow_edits", "sandbox"), v.SWITCH),
+    **dict.fromkeys(("allow_edits", "sandbox", "delegate"), v.SWITCH),
     **dict.fromkeys(("max_steps", "max_tokens", "context_window"), v.COUNT),
     **dict.fromkeys(("max_cost", "timeout", "check_timeout"), v.AMOUNT),
     "base_url": _URL,

@@ -1,0 +1,1 @@
+"""The Agent, its specialists and the router."""

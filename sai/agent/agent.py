@@ -1,0 +1,323 @@
+"""`Agent`: a model, its tools and rights, and a conversation."""
+
+import copy
+import os
+import re
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sai.agent import bridge
+from sai.agent.attachments import image_from
+from sai.agent.project import Desk, Project
+from sai.agent.request import Ask, Request
+from sai.agent.specialists import Specialist, load_specialists
+from sai.agent.stream import Observer, Runner, last_of
+from sai.approval import Approve, Rights
+from sai.config.models import llm_from
+from sai.config.settings import Settings, load_settings
+from sai.context.caller import Caller
+from sai.context.conversation import Conversation, Strategy, from_openai
+from sai.core.budget import Budget
+from sai.core.errors import ConfigError
+from sai.core.events import Emit, Event, Result, discard
+from sai.core.messages import Image, Json, Message, Prompt
+from sai.core.text import paragraphs
+from sai.llm.llm import LLM
+from sai.sessions.store import SessionStore
+from sai.tools.base import Tool
+from sai.tools.toolbox import by_name
+from sai.workspace.request import UndoReport
+
+if TYPE_CHECKING:
+    from sai.retrieval.documents.library import Documents
+    from sai.tools.hooks import Hooks
+    from sai.tools.mcp import McpServers
+
+Images = Sequence[str | Path | Image]
+_ABOUT_THE_PROJECT = (
+    "check",
+    "check_timeout",
+    "read",
+    "allow_secrets",
+    "allow_commands",
+    "allow_tools",
+    "mcp",
+    "hooks",
+)
+
+
+class Agent:
+    """With a `folder` it works on that project; without one it is plain chat with `tools`.
+
+    `check` is a command, None to detect one, or False for none. `agent` names a specialist, in place of the router.
+    """
+
+    def __init__(
+        self,
+        llm: LLM,
+        folder: str | Path | None = None,
+        tools: Sequence[Tool | Callable[..., Any]] = (),
+        approve: Approve | None = None,
+        allow_edits: bool = False,
+        agent: str | None = None,
+        max_steps: int = 100,
+        sandbox: bool = True,
+        check: str | bool | None = None,
+        system_prompt: str | None = None,
+        session: str | None = None,
+        documents: "Sequence[str | Path] | Documents" = (),
+        observers: Sequence[Observer] = (),
+        *,
+        max_cost: float | None = None,
+        timeout: float | None = None,
+        fallbacks: Sequence[LLM] = (),
+        messages: Sequence[Message | Json] = (),
+        store: SessionStore | None = None,
+        compaction: str | Strategy = "summary",
+        mcp: Mapping[str, Json] | None = None,
+        delegate: bool = False,
+        allow_commands: Sequence[str] | None = None,
+        allow_tools: Sequence[str] | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        if not isinstance(llm, LLM):
+            raise TypeError(f'the first argument must be an LLM, such as LLM.from_name("sonnet"), not {llm!r}')
+        self.llm = llm
+        self.settings = settings = settings or _settings_for(
+            folder,
+            allow_edits=allow_edits,
+            max_steps=max_steps,
+            sandbox=sandbox,
+            check=check,
+            max_cost=max_cost,
+            timeout=timeout,
+            allow_commands=allow_commands,
+            allow_tools=allow_tools,
+        )
+        self.system_prompt = system_prompt
+        self.tools = [each if isinstance(each, Tool) else _tool_from(each) for each in tools]
+        self.rights = Rights(approve, settings.allow_edits, settings.allow_commands, settings.allow_tools)
+        self.fallbacks = list(fallbacks)
+        self.delegates = delegate
+        self.desk = None if folder is None else Desk(Project(folder, settings))
+        by_name([*(self.desk.tools if self.desk else ()), *self.tools])
+        root = self.root = self.desk.project.root if self.desk else None
+        self.conversation = Conversation(store, session, str(root) if root else None, compaction, from_openai(messages))
+        self.steering: deque[str] = deque()
+        self.notices = (
+            [*settings.notices, *(each.notice for each in self.specialists.values() if each.notice)] if root else []
+        )
+        self.unsaid: list[str] = []
+        """What the model should learn with the next request."""
+        self.pinned: Specialist | None = None
+        self.choose(agent)
+        self.hooks: Hooks | None = None
+        self._mcp: McpServers | None = None
+        self._runner = Runner(observers)
+        self._models: dict[str, LLM] = {}
+        self._given_documents = documents
+        self._extend({**settings.mcp, **(mcp or {})})
+
+    @classmethod
+    def from_settings(cls, settings: Settings, folder: str | Path | None, **more: Any) -> "Agent":
+        """The agent that the command line makes of these settings. `more` are further arguments of Agent."""
+        given: Json = {"agent": settings.agent, "documents": settings.documents, "compaction": settings.compaction}
+        given |= {"delegate": settings.delegate} | more
+        return cls(given.pop("llm", None) or llm_from(settings), folder, settings=settings, **given)
+
+    def run(self, prompt: str, *, output: Any = None, images: Images = ()) -> Generator[Event, None, None]:
+        """The events of one request, ending with its Result. Leaving the loop early stops it."""
+        return bridge.iterate(self.arun(prompt, output=output, images=images))
+
+    def ask(self, prompt: str, *, output: Any = None, images: Images = ()) -> Result:
+        return bridge.wait_for(last_of(self.arun(prompt, output=output, images=images)))
+
+    def arun(self, prompt: str, *, output: Any = None, images: Images = ()) -> AsyncGenerator[Event, None]:
+        shape = None
+        if output is not None:
+            from sai.tools.validation import OutputShape
+
+            shape = OutputShape(output)
+        return self.events(Ask(prompt, [image_from(each) for each in images], shape))
+
+    async def aask(self, prompt: str, *, output: Any = None, images: Images = ()) -> Result:
+        return await last_of(self.arun(prompt, output=output, images=images))
+
+    def events(self, ask: Ask) -> AsyncGenerator[Event, None]:
+        if not isinstance(ask.text, str) or not ask.text.strip():
+            raise ConfigError("the prompt is empty; say what you want done")
+        return self._runner.events(lambda emit: Request(self, ask, emit).run())
+
+    def stop(self) -> None:
+        """End the running request at once, from any thread."""
+        self._runner.stop()
+
+    def steer(self, text: str) -> None:
+        """Add to the running request. The model sees it at its next step."""
+        self.steering.append(text)
+
+    def reset(self) -> None:
+        """Forget the conversation, and whatever was allowed "always"."""
+        self._require_idle()
+        self.conversation.clear()
+        self.rights.always.clear()
+        self.unsaid.clear()
+
+    def undo(self) -> UndoReport:
+        return self._moved(lambda project: project.workspace.undo())
+
+    def redo(self) -> UndoReport:
+        return self._moved(lambda project: project.workspace.redo())
+
+    async def compact(self, emit: Emit = discard) -> None:
+        """Shorten the conversation now."""
+        self._require_idle()
+        frame, budget = Prompt(self.full_system_prompt, ()), Budget(self.settings.max_steps)
+        await self.conversation.compact(await Caller([self.llm], frame, self.conversation, budget, emit).room())
+
+    def close(self) -> None:
+        """End background jobs and MCP servers now, rather than when the program ends."""
+        if self.desk:
+            self.desk.project.sandbox.close()
+        if self._mcp:
+            self._mcp.close()
+
+    def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
+        """This agent as a subagent. Each call starts afresh, and only its answer reaches the caller's history."""
+        from sai.agent.subagents import subagent_tool
+
+        name = name or (self.pinned.name.lower() if self.pinned else "subagent")
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+            raise ConfigError(f"{name!r} cannot name a tool; use letters, digits, _ and -")
+        about = description or (self.pinned.description if self.pinned else "Hand a task to another agent")
+        return subagent_tool(self, name, f"{about.rstrip('.')}. It sees only `task`.")
+
+    def fork(self, specialist: str | None = None) -> "Agent":
+        """The same model, tools, rights and project, with a new and unsaved conversation."""
+        fork = copy.copy(self)
+        fork.conversation, fork.steering, fork.notices, fork._runner = Conversation(), deque(), [], Runner()
+        fork.unsaid = []
+        if self.desk:
+            fork.move_to(self.desk.project)
+        if specialist:
+            fork.choose(specialist)
+        return fork
+
+    def move_to(self, project: Project) -> None:
+        self.desk = Desk(project)
+
+    def choose(self, specialist: str | None) -> None:
+        """Give every request to this specialist; None goes back to the router."""
+        if specialist and specialist.lower() not in self.specialists:
+            raise ConfigError(f"there is no specialist {specialist!r}; choose from: {', '.join(self.specialists)}")
+        self.pinned = self.specialists[specialist.lower()] if specialist else None
+
+    @property
+    def busy(self) -> bool:
+        return self._runner.busy
+
+    @property
+    def history(self) -> list[Message]:
+        return list(self.conversation.messages)
+
+    @cached_property
+    def specialists(self) -> dict[str, Specialist]:
+        return load_specialists(self.root)
+
+    @property
+    def current_specialist(self) -> Specialist | None:
+        name = next((each.agent for each in reversed(self.conversation.messages) if each.agent), None)
+        return self.specialists.get(name.lower()) if name else None
+
+    @cached_property
+    def documents(self) -> "Documents":
+        from sai.retrieval.documents.library import Documents
+
+        if isinstance(self._given_documents, Documents):
+            return self._given_documents
+        embedder = llm_from(self.settings, self.settings.embedding_model) if self.settings.embedding_model else None
+        return Documents(self._given_documents, embedder=embedder)
+
+    @property
+    def has_documents(self) -> bool:
+        return bool(self.documents if "documents" in vars(self) else self._given_documents)
+
+    @property
+    def only_reads(self) -> bool:
+        may_edit = (self.rights.allow_edits or self.rights.approve) and not (self.pinned and self.pinned.read_only)
+        return not (self.desk and may_edit) and all(tool.parallel for tool in self.tools)
+
+    @property
+    def full_system_prompt(self) -> str:
+        return paragraphs(self.desk.system_prompt if self.desk else None, self.system_prompt)
+
+    def models_for(self, specialist: Specialist | None) -> list[LLM]:
+        """The model to use, then its fallbacks."""
+        own = {name.lower(): model for name, model in self.settings.specialist_models.items()}
+        names = [own.get(specialist.name.lower()) if specialist else None, *self.settings.fallbacks]
+        for name in filter(None, names):
+            self._models[name] = self._models.get(name) or llm_from(self.settings, name)
+        return [*(self._models[name] if name else self.llm for name in names), *self.fallbacks]
+
+    async def gather_tools(self, emit: Emit) -> list[Tool]:
+        tools = [*(self.desk.tools if self.desk else ()), *self.tools]
+        if self.delegates:
+            from sai.agent.subagents import delegation_tools
+
+            tools += delegation_tools(self)
+        if self.has_documents:
+            from sai.tools.documents import documents_tool
+
+            tools.append(documents_tool(self.documents))
+        if self._mcp:
+            tools += await self._mcp.tools(emit)
+        return [self.hooks.around(tool) for tool in tools] if self.hooks else tools
+
+    def _extend(self, servers: Mapping[str, Json]) -> None:
+        """Load what is configured, and nothing else."""
+        settings = self.settings
+        if servers:
+            from sai.tools.mcp import McpServers
+
+            self._mcp = McpServers(servers, self.root)
+        if settings.hooks and self.desk:
+            from sai.tools.hooks import Hooks
+
+            self.hooks = Hooks(settings.hooks, self.desk.project.workspace)
+        if settings.trace:
+            from sai.traces.select import observer_for
+
+            self._runner.observers.append(observer_for(settings.trace))
+        if os.environ.get("TAVILY_API_KEY") and self.desk:
+            from sai.tools.web import web_tools
+
+            self.tools += [tool for tool in web_tools() if tool.spec.name not in by_name(self.tools)]
+
+    def _moved(self, move: Callable[[Project], UndoReport]) -> UndoReport:
+        self._require_idle()
+        if not self.desk:
+            raise ConfigError("this agent has no folder, so it has changed no files")
+        if report := move(self.desk.project):
+            self.unsaid.append(f"[The user did this since your last reply. {report}]")
+        return report
+
+    def _require_idle(self) -> None:
+        if self.busy:
+            raise RuntimeError("a request is still running; wait for it, or stop() it")
+
+
+def _settings_for(folder: str | Path | None, **arguments: Any) -> Settings:
+    """A program states its own model, rights and limits. From files it takes only what describes the project."""
+    loaded = load_settings(folder, **arguments)
+    taken = (*(_ABOUT_THE_PROJECT if folder else ()), "trace", "notices")
+    stated = [name for name, value in arguments.items() if value is not None]
+    return Settings(**{name: getattr(loaded, name) for name in (*taken, *stated)})
+
+
+def _tool_from(function: Callable[..., Any]) -> Tool:
+    from sai.tools.function import tool
+
+    return tool(function)

@@ -1,0 +1,226 @@
+"""One request, from the user's words to its Result."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sai.agent.attachments import attached
+from sai.agent.router import Route, route
+from sai.agent.specialists import Specialist
+from sai.agent.supervisor import Supervisor
+from sai.approval import Gate
+from sai.checks.verifier import Verdict, Verifier
+from sai.context.caller import Caller
+from sai.core.budget import Budget
+from sai.core.errors import LimitReached, SaiError
+from sai.core.events import Check, Emit, Notice, Result, StopReason
+from sai.core.messages import Image, Message, Prompt
+from sai.core.text import paragraphs
+from sai.loop import Guide, Loop
+from sai.tools.base import ToolContext
+from sai.tools.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from sai.agent.agent import Agent
+    from sai.tools.validation import OutputShape
+
+DOCUMENTS_LIMIT = 16_000
+
+running: ContextVar["Request"] = ContextVar("running")
+"""The request that a tool or a step runs under."""
+
+
+class Ask(NamedTuple):
+    """`conduct`, if given, does the work in place of the loop, within the same rights, budget, undo and verdict."""
+
+    text: str
+    images: Sequence[Image] = ()
+    output: "OutputShape | None" = None
+    conduct: Callable[["Request"], Awaitable[str]] | None = None
+
+
+class Request:
+    """With a `parent`, it is a subagent's: held to the parent's rights and budget, and part of its changes."""
+
+    def __init__(self, agent: "Agent", ask: Ask, emit: Emit, parent: "Request | None" = None) -> None:
+        self.agent = agent
+        self.ask = ask
+        self.emit = emit
+        self.parent = parent
+        self.gate: Gate = Gate(agent.rights, parent=parent.gate if parent else None)
+        self.budget: Budget = Budget(
+            agent.settings.max_steps, agent.settings.max_cost, parent.budget if parent else None
+        )
+        self.context = ToolContext("", emit, self.gate, self.budget)
+        self.specialist: Specialist | None = None
+        self.supervisor: Supervisor | None = None
+        self.answer = ""
+        self.output: Any = None
+        self.verdict: Verdict | None = None
+        """Without a project of its own, a request answers for its subagents' verdicts and changes."""
+        self.changed: list[str] = []
+        self._judges = bool(agent.desk) and not (parent and parent.project_holder)
+
+    @property
+    def project_holder(self) -> "Request | None":
+        """This request or the nearest above it that works in a project."""
+        return self if self.agent.desk else self.parent and self.parent.project_holder
+
+    async def run(self) -> Result:
+        token = running.set(self)
+        seconds = self.agent.settings.timeout
+        try:
+            with ExitStack() as tidy:
+                self._begin(tidy)
+                async with asyncio.timeout(seconds) as deadline:
+                    await self._work()
+        except asyncio.CancelledError:
+            if self.parent:
+                raise
+            return self._result("stopped")
+        except LimitReached as error:
+            return self._result("limit", str(error))
+        except Exception as error:
+            if isinstance(error, TimeoutError) and deadline.expired():
+                return self._result("limit", f"reached the time limit of {seconds:g} s; raise it with --timeout")
+            return self._result("error", str(error) if isinstance(error, SaiError | OSError) else repr(error))
+        finally:
+            running.reset(token)
+        return self._result(*self._ending())
+
+    def _begin(self, tidy: ExitStack) -> None:
+        conversation = self.agent.conversation
+        conversation.open()
+        tidy.callback(conversation.release)
+        conversation.answer_open_calls()
+        tidy.callback(self._close_history)
+        if self._judges and self.agent.desk:
+            workspace = self.agent.desk.project.workspace
+            workspace.begin(self.ask.text)
+            tidy.callback(workspace.end)
+            tidy.callback(lambda: self.changed.extend(change.path for change in workspace.changes()))
+
+    async def _work(self) -> None:
+        agent = self.agent
+        while agent.notices:
+            await self.emit(Notice("warning", agent.notices.pop(0)))
+        await self._assign()
+        try:
+            self.answer = await (self.ask.conduct(self) if self.ask.conduct else self._converse())
+        except BaseException as error:
+            if self.supervisor:
+                self.supervisor.abandon()
+                if isinstance(error, LimitReached):  # The work so far still deserves its verdict.
+                    self.verdict = await self.supervisor.verdict()
+            raise
+        if self.supervisor:
+            self.verdict = await self.supervisor.verdict()
+        if agent.hooks and not self.parent:
+            await agent.hooks.at_end(self.answer, self._ending()[0], self.emit)
+
+    async def _assign(self) -> None:
+        """Choose the specialist, and in a project the supervisor."""
+        agent, desk = self.agent, self.agent.desk
+        if not (desk or agent.pinned):
+            return
+        chosen = route(self.ask.text, agent.specialists, agent.current_specialist)
+        if agent.pinned:
+            chosen = chosen._replace(specialist=agent.pinned)
+        elif self.ask.conduct:
+            chosen = chosen._replace(specialist=agent.specialists["coder"])
+        self.specialist = chosen.specialist
+        self.gate.read_only = chosen.specialist.name if chosen.specialist.read_only else ""
+        if not self.ask.conduct:
+            await self.emit(Notice("agent", chosen.specialist.name))
+        if desk:
+            self.supervisor = Supervisor(
+                desk, self._verifier(chosen), self.ask.text, chosen, self.gate, self.emit, self._judges
+            )
+
+    def _verifier(self, chosen: Route) -> Verifier | None:
+        desk, settings = self.agent.desk, self.agent.settings
+        if self.parent and self.parent.supervisor:
+            return self.parent.supervisor.verifier
+        if not desk or settings.check is False or chosen.specialist.read_only:
+            return None
+        command = settings.check if isinstance(settings.check, str) else None
+        project = desk.project
+        return Verifier(project.workspace, project.sandbox, command, settings.check_timeout, self.gate.may_edit)
+
+    async def _converse(self) -> str:
+        agent, shape = self.agent, self.ask.output
+        toolbox = Toolbox(await agent.gather_tools(self.emit), self.context)
+        frame = Prompt(agent.full_system_prompt, (), toolbox.specs, shape.schema if shape else None)
+        caller = Caller(agent.models_for(self.specialist), frame, agent.conversation, self.budget, self.emit)
+        if self.budget.max_cost is not None and not await caller.models[0].priced():
+            unknown = f"The price of {caller.models[0].name} is unknown, so the cost limit cannot be enforced."
+            await self.emit(Notice("warning", unknown))
+        agent.conversation.add(await self._opening(caller))
+        loop = Loop(caller, toolbox, self.supervisor or Guide(), agent.steering, shape)
+        answer = await loop.run()
+        self.output = loop.output
+        return answer
+
+    async def _opening(self, caller: Caller) -> Message:
+        """Guidance and evidence go here, not in the system prompt, which must not change as specialists do."""
+        agent, ask, desk, specialist = self.agent, self.ask, self.agent.desk, self.specialist
+        parts, agent.unsaid = agent.unsaid, []
+        images = list(ask.images)
+        if specialist and specialist != agent.current_specialist:
+            rights = " You cannot change files." if specialist.read_only else ""
+            parts.append(f"Act as the {specialist.name}.{rights} {specialist.guidance}")
+        if desk and self.supervisor:
+            desk.instructions.reset()
+            for output in await attached(ask.text, desk, self.context):
+                parts.append(output.text)
+                images += output.images
+            parts.append(await self.supervisor.evidence(caller.models[0]))
+        if agent.has_documents:
+            from sai.tools.documents import passages_for
+
+            window = (await caller.models[0].describe()).window
+            room = min(DOCUMENTS_LIMIT, (window or DOCUMENTS_LIMIT) - len(ask.text))
+            parts.append(await passages_for(agent.documents, ask.text, room, self.emit))
+        content = paragraphs(*parts, ask.text, ask.output.instruction if ask.output else None)
+        return Message(
+            "user", content, images=tuple(images), request=ask.text, agent=specialist.name if specialist else ""
+        )
+
+    def _close_history(self) -> None:
+        """However the request ended, the next one finds a conversation that any provider accepts."""
+        conversation = self.agent.conversation
+        conversation.answer_open_calls()
+        if conversation.messages and conversation.messages[-1].role != "assistant":
+            conversation.add(Message("assistant", "[This request ended before I could finish.]"))
+        self.agent.steering.clear()
+
+    def _ending(self) -> tuple[StopReason, str | None]:
+        proven = bool(self.changed or (self.supervisor and self.supervisor.workspace.changes())) and bool(
+            self.verdict and self.verdict.check.status == "passed"
+        )
+        if self.gate.declined and not proven:
+            return "declined", None
+        if self.verdict and self.verdict.blamed:
+            return "check_failed", None
+        if self.supervisor and self.supervisor.gave_up and not (self.verdict and self.verdict.check.status == "passed"):
+            return "error", "the model gave up; its answer says why"
+        return "done", None
+
+    def _result(self, stop_reason: StopReason, error: str | None = None) -> Result:
+        cut_short = Check(None, "unverified", "the request ended before the check") if self.changed else None
+        return Result(
+            answer=self.answer,
+            stop_reason=stop_reason,
+            output=self.output,
+            agent=self.specialist.name if self.specialist else None,
+            declined=list(self.gate.declined),
+            models=list(self.budget.models),
+            usage=self.budget.usage,
+            cost=self.budget.cost,
+            changed_files=sorted(set(self.changed)),
+            check=self.verdict.check if self.verdict else cut_short,
+            session=self.agent.conversation.name,
+            error=error,
+        )

@@ -1,0 +1,53 @@
+"""`sai run`: one request, with progress on stderr, the answer on stdout and the verdict as the exit code."""
+
+import argparse
+import asyncio
+import json
+import signal
+from collections.abc import AsyncGenerator
+
+from sai.agent.agent import Agent
+from sai.cli import output
+from sai.cli.options import add_agent_options, add_session_options, session_from, settings_from
+from sai.cli.piped import with_piped_input
+from sai.core.decoding import read_text
+from sai.core.errors import ConfigError
+from sai.core.events import EXIT_CODES, Event, Result
+from sai.core.messages import Json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("prompt", nargs="*", help="what to do; piped input is added, and `-` waits for all of it")
+    add_agent_options(parser)
+    add_session_options(parser)
+    parser.add_argument("--output-format", choices=output.FORMATS, default="text")
+    parser.add_argument("--output-schema", metavar="FILE", help="answer with JSON that fits this JSON Schema")
+
+
+def run(args: argparse.Namespace) -> int:
+    schema = _schema(args.output_schema) if args.output_schema else None
+    agent = Agent.from_settings(settings_from(args), args.folder, session=session_from(args))
+    try:
+        events = agent.arun(with_piped_input(args.prompt), output=schema)
+        return EXIT_CODES[asyncio.run(_follow(agent, events, args.output_format)).stop_reason]
+    finally:
+        agent.close()
+
+
+async def _follow(agent: Agent, events: AsyncGenerator[Event, None], output_format: str) -> Result:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, agent.stop)
+    async for event in events:
+        output.show(event, output_format)
+    assert isinstance(event, Result)
+    return event
+
+
+def _schema(path: str) -> Json:
+    try:
+        schema = json.loads(read_text(path))
+    except (OSError, ValueError, RecursionError) as error:
+        raise ConfigError(f"cannot read the schema {path}: {error}") from None
+    if not isinstance(schema, dict):
+        raise ConfigError(f'{path} is not a JSON Schema; it should be an object, such as {{"type": "object"}}')
+    return schema

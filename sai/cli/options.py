@@ -1,0 +1,55 @@
+"""The options that describe an agent, shared by every command that runs one."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from sai.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from sai.config.settings import Settings
+
+
+def add_agent_options(parser: argparse.ArgumentParser) -> None:
+    """Each `dest` is the setting of that name."""
+    add = parser.add_argument
+    add("-m", "--model", help="PROVIDER/MODEL, an alias, or `local`")
+    add("--base-url", metavar="URL", help="an OpenAI-compatible server")
+    add("--effort", help="how hard a reasoning model thinks: low, medium, high")
+    add("--agent", metavar="NAME", help="use this specialist rather than the router")
+    add("--allow-edits", action="store_true", default=None, help="change files without asking")
+    add("--allow-command", dest="allow_commands", action="append", metavar="RULE", help="allow a risky command")
+    add("--allow-tool", dest="allow_tools", action="append", metavar="NAME", help="allow an MCP or web tool")
+    add("--check", metavar="CMD", help="the command that gives the verdict (default: detected)")
+    add("--no-check", dest="check", action="store_false", default=None, help="run no check")
+    add("--no-sandbox", dest="sandbox", action="store_false", default=None, help="unconfined; every command is risky")
+    add("--max-steps", type=int, metavar="N", help="model calls in one request")
+    add("--max-cost", type=float, metavar="USD", help="spending in one request")
+    add("--timeout", type=float, metavar="SECONDS", help="time for one request")
+    add("--delegate", action="store_true", default=None, help="let specialists hand work to each other")
+    add("--doc", dest="documents", action="append", metavar="PATH", help="answer from this file or folder")
+
+
+def add_session_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("-c", "--continue", dest="latest", action="store_true", help="go on with the last conversation")
+    group.add_argument("-r", "--resume", metavar="ID", help="go on with this conversation")
+
+
+def settings_from(args: argparse.Namespace) -> "Settings":
+    from sai.config.settings import Settings, load_settings
+
+    flags = {name: value for name, value in vars(args).items() if name in Settings._fields}
+    return load_settings(args.folder, args.profile, **flags)
+
+
+def session_from(args: argparse.Namespace) -> str:
+    """The name of the conversation to go on with, or of a new one."""
+    from sai.sessions.catalog import find_session, latest_session
+    from sai.sessions.store import FileStore, SessionError, new_session_name
+
+    try:
+        if args.resume:
+            return find_session(FileStore(), args.resume)
+        return latest_session(FileStore(), args.folder) if args.latest else new_session_name()
+    except SessionError as error:
+        raise ConfigError(str(error)) from None

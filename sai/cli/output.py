@@ -1,0 +1,58 @@
+"""The three output formats of `sai run`, for pipes and logs."""
+
+import json
+import re
+import sys
+
+from sai.core.errors import ConfigError
+from sai.core.events import (
+    EXIT_CODES,
+    AgentMessage,
+    Event,
+    Nested,
+    Notice,
+    Result,
+    Step,
+    ToolCall,
+    ToolResult,
+    to_json,
+)
+from sai.core.text import printable
+
+FORMATS = ("text", "json", "stream-json")
+USAGE_EXIT_CODE = 2
+
+
+def show(event: Event, output_format: str) -> None:
+    if output_format == "stream-json" or (output_format == "json" and isinstance(event, Result)):
+        print(json.dumps(to_json(event)), flush=True)
+    elif isinstance(event, Result):
+        if answer := json.dumps(to_json(event.output)) if event.output is not None else event.answer.strip():
+            print(printable(answer), flush=True)
+        if str(event) != "done":
+            print(event, file=sys.stderr)
+    elif _is_progress(event):
+        print(event, file=sys.stderr)
+        if isinstance(event, ToolResult) and event.diff:
+            print(printable(event.diff.rstrip("\n")), file=sys.stderr)
+
+
+def _is_progress(event: Event) -> bool:
+    match event:
+        case Nested():
+            return _is_progress(event.event)
+        case ToolResult():
+            return event.is_error or bool(event.diff)
+        case AgentMessage():
+            return not event.final
+    return isinstance(event, Notice | ToolCall | Step)
+
+
+def report_failure(error: BaseException, arguments: list[str]) -> int:
+    """Report what ended a command before it had a Result, in the format that was asked for, parsed or not."""
+    stopped = isinstance(error, KeyboardInterrupt)
+    result = Result(stop_reason="stopped") if stopped else Result(stop_reason="error", error=str(error))
+    if re.search(r"(^|\0)--output-format[=\0](stream-)?json(\0|$)", "\0".join(arguments)):
+        show(result, "json")
+    print(f"sai: {printable(result.error or 'stopped')}", file=sys.stderr)
+    return USAGE_EXIT_CODE if isinstance(error, ConfigError) else EXIT_CODES[result.stop_reason]

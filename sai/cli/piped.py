@@ -1,0 +1,34 @@
+"""Standard input, as part of the prompt."""
+
+import os
+import select
+import sys
+
+from sai.core.decoding import decode
+from sai.core.errors import ConfigError
+
+IDLE_SECONDS = 2.5
+MAX_BYTES = 10_000_000
+
+
+def with_piped_input(words: list[str]) -> str:
+    """The prompt, then whatever is piped in. A pipe that falls idle is left, unless one of the words is `-`."""
+    prompt = " ".join(word for word in words if word != "-")
+    patient = "-" in words
+    piped = _read(patient) if sys.stdin and (patient or not sys.stdin.isatty()) else ""
+    if not (text := "\n\n".join(part for part in (prompt, piped) if part.strip())):
+        raise ConfigError('there is nothing to do; give a prompt, as in: sai run "fix the failing test"')
+    return text
+
+
+def _read(patient: bool) -> str:
+    data = bytearray()
+    while select.select([sys.stdin], [], [], None if patient else IDLE_SECONDS)[0]:
+        if not (chunk := os.read(sys.stdin.fileno(), 1 << 16)):
+            break
+        data += chunk
+        if len(data) > MAX_BYTES:
+            raise ConfigError(f"the piped input is over {MAX_BYTES:,} bytes; save it in the project and name the file")
+    else:
+        print("sai: standard input is idle, so going on; to wait for all of it, add `-`", file=sys.stderr)
+    return decode(bytes(data))[0].replace("\r\n", "\n").strip("\n")

@@ -1,0 +1,70 @@
+"""Getting one reply for a conversation, in spite of overflows and outages."""
+
+from collections.abc import Sequence
+
+from sai.context.conversation import Conversation, Room, estimate
+from sai.core.budget import Budget
+from sai.core.errors import ModelError
+from sai.core.events import Emit, Notice, discard
+from sai.core.messages import Message, Prompt, Reply
+from sai.llm.llm import LLM
+
+_FITS_ANY_WINDOW = 1500
+_BAD_CALL_RETRIES = 2
+
+
+class Caller:
+    """`frame` holds what every prompt shares. `models` is the one to use, then its fallbacks."""
+
+    def __init__(
+        self, models: Sequence[LLM], frame: Prompt, conversation: Conversation, budget: Budget, emit: Emit
+    ) -> None:
+        self.models = list(models)
+        self.frame = frame
+        self.conversation = conversation
+        self.budget = budget
+        self.emit = emit
+        self._overhead = estimate(frame.system + str(frame.tools))
+
+    async def next_reply(self) -> Reply:
+        bad_calls = 0
+        while True:
+            room = await self.room()
+            try:
+                reply = await self.send(self.frame._replace(messages=await self.conversation.view(room)), self.emit)
+            except ModelError as error:
+                if error.kind == "context_overflow":
+                    self.conversation.shrink(room, error)
+                    await self.emit(Notice("retry", "The conversation outgrew the model's window; shortened it."))
+                elif error.kind == "invalid_tool_call" and bad_calls < _BAD_CALL_RETRIES:
+                    bad_calls += 1
+                    self.conversation.add(Message("user", f"Your tool call was rejected: {error}"))
+                    await self.emit(Notice("retry", "The provider rejected the model's tool call; asking again."))
+                else:
+                    raise
+            else:
+                self.conversation.observe(reply.usage)
+                return reply
+
+    async def send(self, prompt: Prompt, emit: Emit) -> Reply:
+        """One step of the budget, on the first model that is up."""
+        self.budget.take_step()
+        while True:
+            try:
+                reply = await self.models[0].complete(prompt, emit)
+            except ModelError as error:
+                if error.kind not in ("server", "rate_limit", "quota") or len(self.models) == 1:
+                    raise
+                del self.models[0]
+                await self.emit(Notice("retry", f"{error} Falling back to {self.models[0].name}."))
+            else:
+                self.budget.charge(reply)
+                return reply
+
+    async def room(self) -> Room:
+        needs_window = max(self.conversation.tokens, self._overhead) > _FITS_ANY_WINDOW
+        window = (await self.models[0].describe()).window if needs_window else None
+        return Room(self._overhead, window, self._summarize, self.emit)
+
+    async def _summarize(self, text: str) -> str:
+        return (await self.send(Prompt("", [Message("user", text)]), discard)).message.content

@@ -1,0 +1,64 @@
+"""From the text that a model wrote to arguments that fit a tool."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from sai.core.errors import ToolError
+from sai.core.messages import Json, ToolSpec
+
+_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "array": (list,),
+    "object": (dict,),
+}
+
+
+def parse(text: str) -> Json:
+    """A JSON object, mended if need be. Text that stops short is never mended: half an `rm` is a valid call."""
+    value: Any = None
+    try:
+        value = json.loads(text or "{}", strict=False)
+        if isinstance(value, str):
+            value = json.loads(value, strict=False)
+    except (ValueError, RecursionError):
+        if text.rstrip("` \n").endswith("}"):
+            import json_repair
+
+            with suppress(ValueError, RecursionError):
+                value = json_repair.loads(text)
+    if not isinstance(value, dict):
+        raise ToolError("The arguments are not a whole JSON object. Send the call again.")
+    return value
+
+
+def fit(arguments: Json, spec: ToolSpec) -> Json:
+    """Check names and top-level types, forgiving what small models do: null for absent, and "5" for 5."""
+    properties: Json = spec.parameters.get("properties", {})
+    required = spec.parameters.get("required", ())
+    kept = {name: value for name, value in arguments.items() if value is not None or name in required}
+    closed = not spec.parameters.get("additionalProperties", not properties)
+    problems = [f"`{name}` is missing" for name in required if name not in kept]
+    problems += [f"`{name}` is unknown" for name in kept if closed and name not in properties]
+    for name, value in kept.items():
+        kind = properties[name].get("type") if isinstance(properties.get(name), dict) else None
+        if isinstance(kind, str) and kind in _TYPES and type(value) not in _TYPES[kind]:
+            kept[name] = _converted(value, kind)
+            if type(kept[name]) not in _TYPES[kind]:
+                problems.append(f"`{name}` must be of type {kind}")
+    if problems:
+        raise ToolError(f"{'; '.join(problems)}. Use {spec.name}({', '.join(properties)}).")
+    return kept
+
+
+def _converted(value: Any, kind: str) -> Any:
+    if kind == "string" and type(value) in _TYPES["number"]:
+        return str(value)
+    if kind == "integer" and isinstance(value, float) and value.is_integer():
+        return int(value)
+    with suppress(TypeError, ValueError, RecursionError):
+        return json.loads(value.lower() if kind == "boolean" and isinstance(value, str) else value)
+    return value
