@@ -106,7 +106,7 @@ class Draft:
             if closed:
                 self._state = "after"
             else:
-                thought, self._undecided = _hold_back(thought, ["</think>"])
+                thought, self._undecided = hold_back(thought, ["</think>"])
             parts.append((Reasoning, thought))
         if self._state == "after" and (text := text.lstrip()):
             self._state = "answer"
@@ -114,13 +114,13 @@ class Draft:
 
     async def _show(self, kind: Kind, text: str, emit: Emit, last: bool = False) -> None:
         text = masked(self._held[kind] + text, self._secrets)
-        text, self._held[kind] = _hold_back(text, () if last else self._secrets)
+        text, self._held[kind] = hold_back(text, () if last else self._secrets)
         if text:
             self._shown[kind].append(text)
             await emit(kind(text))
 
 
-def _hold_back(text: str, markers: Sequence[str]) -> tuple[str, str]:
+def hold_back(text: str, markers: Sequence[str]) -> tuple[str, str]:
     """Set apart an ending that the next piece may complete into one of `markers`."""
     for start in range(max(len(text) - max(map(len, markers), default=0), 0), len(text)):
         if any(marker.startswith(text[start:]) for marker in markers):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from sai.core.errors import ConfigError
-from sai.llm.providers import Provider
+from sai.llm.providers import UNKNOWN, Provider
 
 SERVICE = "sai"
 MASK = "[key]"
@@ -27,7 +27,7 @@ def stored_key(provider: Provider) -> str | None:
 
 def uses_keyring(provider: Provider) -> bool:
     """Loading the keyring is slow, so local and unknown servers do without."""
-    return bool(provider.name and provider.key_variables and not provider.start)
+    return provider.key_variables not in ((), UNKNOWN.key_variables) and not provider.start
 
 
 def find_key(provider: Provider) -> str:

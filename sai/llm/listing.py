@@ -8,6 +8,7 @@ from sai.core.errors import ModelError
 from sai.core.messages import Json
 from sai.llm.backend import ModelInfo
 from sai.llm.endpoint import Endpoint
+from sai.llm.http import Unreachable
 
 PROBE_SECONDS = 2
 # `n_ctx` is llama.cpp's, `max_model_len` vLLM's. Where two are given, the earlier is what is really served.
@@ -45,10 +46,10 @@ class Survey:
             return
         try:
             await self._look()
-        except ModelError:
-            return
-        finally:
-            self._asked = True
+        except ModelError as error:
+            if isinstance(error, Unreachable):  # It may be started later.
+                return
+        self._asked = True
 
     async def look_at_loaded(self) -> None:
         if self.server == "ollama":

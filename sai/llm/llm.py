@@ -74,7 +74,7 @@ class LLM:
             from sai.llm.endpoint import Endpoint
             from sai.llm.server import Server
 
-            provider = provider or (provider_at(base_url) if base_url else all_providers()["openai"])
+            provider = provider or _provider_of(base_url)
             provider = provider._replace(wire=wire, responses_for="") if wire else provider
             model = Server(Endpoint(provider, base_url, api_key, headers), model.strip(), timeout)
         self.name = model.name
@@ -163,6 +163,14 @@ class LLM:
         from sai.llm.media import Media
 
         return Media(self._backend, self.max_retries)
+
+
+def _provider_of(base_url: str | None) -> Provider:
+    if base_url:
+        return provider_at(base_url)
+    openai = all_providers()["openai"]
+    # OPENAI_BASE_URL usually names a compatible server, and all that those share is Chat Completions.
+    return openai if openai.address() == openai.base_url else openai._replace(wire="chat", limit_field="max_tokens")
 
 
 def _backoff(attempt: int) -> float:

@@ -19,6 +19,7 @@ class Provider(NamedTuple):
     name: str = ""
     base_url: str = ""
     url_variable: str = ""
+    """A variable that overrides `base_url`."""
     key_variables: Sequence[str] = ()
     key_header: str = ""
     """Empty for `Authorization: Bearer`."""
@@ -39,16 +40,15 @@ class Provider(NamedTuple):
     start: str = ""
     """The command that starts it. Only local servers have one."""
 
-    @property
-    def address_variable(self) -> str:
-        return self.url_variable or re.sub(r"\W", "_", self.name).upper() + "_BASE_URL"
+    def moved_to(self, url: str) -> "Provider":
+        return self._replace(base_url=self.address(url), url_variable="")
 
     def address(self, given: str | None = None) -> str:
         """The base URL. A bare host, as OLLAMA_HOST often holds, gets the usual scheme, port and path."""
         usual = urlsplit(self.base_url)
-        url = (given or (self.name and os.environ.get(self.address_variable)) or self.base_url).strip()
+        url = (given or os.environ.get(self.url_variable) or self.base_url).strip()
         if url.startswith("/"):
-            raise ConfigError(f"{self.name} needs an address; set {self.address_variable}, or pass base_url")
+            raise ConfigError(f"{self.name} needs an address; set {self.url_variable}, or pass base_url")
         if self.start and "://" not in url:
             url = f"http://{url}" if re.search(r":\d+(/|$)", url) else f"http://{url}:{usual.port}"
         try:
@@ -61,6 +61,8 @@ class Provider(NamedTuple):
         if "@" in parts.netloc:
             raise ConfigError("the model's base URL holds a password; put it in SAI_API_KEY or in `headers`")
         path = parts.path.rstrip("/").removesuffix("/chat/completions") or usual.path
+        if self.wire == "messages" and not path.endswith("/v1"):  # Anthropic's own clients add it.
+            path += "/v1"
         return parts._replace(path=path).geturl()
 
 
@@ -85,7 +87,7 @@ def all_providers(own: Mapping[str, Json] | None = None) -> dict[str, Provider]:
 
 
 def provider_from(name: str, table: Json) -> Provider:
-    fields = dict(table)
+    fields: Json = {"url_variable": re.sub(r"\W", "_", name).upper() + "_BASE_URL", **table}
     if "api_key_env" in fields:
         fields["key_variables"] = [fields.pop("api_key_env")]
     for field, value in fields.items():
@@ -105,7 +107,7 @@ def provider_at(url: str) -> Provider:
     """The hosted provider that owns this address, else an unknown one: only the first is sent that provider's key."""
     if url.startswith("https://"):
         for provider in all_providers().values():
-            if provider.prices and urlsplit(provider.base_url).netloc == urlsplit(url).netloc:
+            if provider.base_url.split("/")[:3] == url.split("/")[:3]:
                 return provider
     return UNKNOWN
 
@@ -120,9 +122,7 @@ def split_name(name: str, providers: Mapping[str, Provider]) -> tuple[Provider, 
     """The provider and model meant by `provider/model`, a provider alone, or a name such as `gpt-5`."""
     prefix, _, model = name.partition("/")
     if provider := providers.get(prefix.lower()):
-        if not (model := model or provider.default_model):
-            raise ConfigError(f"name a model, as in {provider.name}/MODEL; `sai models {provider.name}` lists them")
-        return provider, model
+        return provider, model or provider.default_model
     for provider in providers.values():
         if provider.models and re.match(provider.models, name):
             return provider, name

@@ -63,7 +63,8 @@ class Server(Backend):
         await self._refuse_what_would_be_cut(characters)
         opening = b"".join(b"," + dumps(item) for item in self._wire.opening(prompt))
         draft = await self._negotiate(prompt, tuning, (opening + transcript.data)[1:], emit)
-        if not self._survey.info.window:
+        if not self._has_answered:
+            self._has_answered = True
             await self._survey.look_at_loaded()
         if not self.endpoint.provider.prices:
             await self._refuse_what_was_cut(characters, draft.usage.input_tokens, emit)
@@ -102,7 +103,6 @@ class Server(Backend):
                 draft = Draft([key for key in self.endpoint.secrets if len(key) > 11 and key.encode() not in content])
                 reader, events = self._wire.reader(draft), Events()
                 async with http.request(http.url.path + self._wire.path, headers, content) as body:
-                    self._has_answered = True
                     if body.status != 200:
                         raise fault(body.status, await body.text(), body.headers, self.endpoint.secrets)
                     while not draft.closed and (data := await body.read()):

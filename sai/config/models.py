@@ -1,0 +1,59 @@
+"""From settings to an LLM."""
+
+from typing import Any
+
+from sai.config.settings import Settings
+from sai.core.errors import ConfigError
+from sai.llm.keys import find_key
+from sai.llm.llm import LLM
+from sai.llm.providers import UNKNOWN, Provider, all_providers, expand, provider_at, provider_from, split_name
+
+_OPTIONS = ("effort", "temperature", "top_p", "max_tokens", "context_window")
+
+
+def llm_from(settings: Settings, name: str | None = None) -> LLM:
+    """The model called `name`, else the one in the settings, else whichever is at hand."""
+    options: dict[str, Any] = {option: getattr(settings, option) for option in _OPTIONS}
+    full_name = expand(name or settings.model or "", settings.aliases)
+    if full_name.partition("/")[0] == "local":
+        return LLM.from_name(full_name, **options)
+    provider, model = provider_in(settings, name)
+    key = find_key(provider)
+    return LLM(model or _first_model(provider, key), api_key=key, provider=provider, **options)
+
+
+def provider_in(settings: Settings, name: str | None) -> tuple[Provider, str]:
+    """Where the model is served, and its name there, which is empty if the server is to choose."""
+    providers = all_providers(settings.providers)
+    main = expand(settings.model or "", settings.aliases)
+    name = expand(name, settings.aliases) if name else main
+    prefix, _, model = name.partition("/")
+    # `base_url` belongs to the main model. Another that names its provider, such as a fallback, goes to that provider.
+    if settings.base_url and (name == main or prefix not in providers):
+        owner = provider_at(settings.base_url).moved_to(settings.base_url)
+        if owner.name or not model or prefix not in providers:
+            return owner, model if prefix == owner.name else name
+        # The provider's name chooses the format, but its key stays at home.
+        return providers[prefix].moved_to(settings.base_url)._replace(key_variables=UNKNOWN.key_variables), model
+    if settings.gateway:
+        return gateway(settings), name
+    if name:
+        return split_name(name, providers)
+    from sai.llm.detect import detect
+
+    return detect(providers)
+
+
+def gateway(settings: Settings) -> Provider:
+    """One proxy for every provider. It gets the model's whole name, and its own key."""
+    return provider_from("gateway", settings.gateway or {})
+
+
+def _first_model(provider: Provider, key: str) -> str:
+    from sai.llm.detect import first_models
+    from sai.llm.endpoint import Endpoint
+
+    endpoint = Endpoint(provider, key=key)
+    if model := provider.default_model or first_models([endpoint])[0]:
+        return model
+    raise ConfigError(f"{endpoint.http.shown} lists no model; check that it is running, or name one with --model")

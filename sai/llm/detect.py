@@ -1,0 +1,47 @@
+"""Choosing a model when the user named none."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from sai.core.errors import ConfigError, ModelError
+from sai.llm.endpoint import Endpoint
+from sai.llm.keys import key_variable, stored_key, uses_keyring
+from sai.llm.listing import PROBE_SECONDS, listed_models
+from sai.llm.providers import Provider
+
+NO_MODEL = """no model is set up. For a hosted one, set a key such as ANTHROPIC_API_KEY, or run `sai auth login PROVIDER`.
+For one on your own server, start it (`ollama serve`, `ollama pull qwen3-coder`), or pass --base-url URL.
+For neither, use `--model local`: a 3B model in this process, which needs the `local` extra and a 6 GB download."""
+
+
+def detect(providers: Mapping[str, Provider]) -> tuple[Provider, str]:
+    """A provider whose key is in the environment, else in the keyring, else a local server that is running."""
+    hosted = [provider for provider in providers.values() if provider.default_model and uses_keyring(provider)]
+    for has_key in (key_variable, stored_key):
+        if provider := next(filter(has_key, hosted), None):
+            return provider, provider.default_model
+    local = [provider for provider in providers.values() if provider.start]
+    for provider, model in zip(local, first_models([Endpoint(each) for each in local]), strict=True):
+        if model:
+            return provider, model
+    raise ConfigError(NO_MODEL)
+
+
+def first_models(endpoints: list[Endpoint]) -> list[str | None]:
+    """The first chat model that each server lists. It blocks, whether or not this thread has an event loop."""
+
+    async def ask_all() -> list[str | None]:
+        return await asyncio.gather(*map(_first_model, endpoints))
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, ask_all()).result()
+
+
+async def _first_model(endpoint: Endpoint) -> str | None:
+    try:
+        names = [entry["id"] for entry in await listed_models(endpoint, PROBE_SECONDS)]
+    except ModelError:
+        return None
+    return next((name for name in names if not re.search("embed|minilm|bge-|rerank|whisper", name.lower())), None)

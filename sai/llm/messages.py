@@ -1,0 +1,149 @@
+"""Anthropic's Messages format, with prompt caching."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import ClassVar
+
+from sai.core.messages import Json, Message, Prompt
+from sai.llm.backend import Tuning
+from sai.llm.draft import Draft, DraftCall
+from sai.llm.schemas import closed, parameters
+from sai.llm.wire import Wire, filtered, in_order, present
+
+DEFAULT_LIMIT = 32_000
+CACHE = {"type": "ephemeral"}
+_BUDGETED_MODELS = r"claude-(3|\w+-4(-[015])?(-\d{8})?$)"
+"""They think within a budget of tokens. Later models refuse one and take an effort."""
+_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192}
+
+
+class Messages(Wire):
+    path = "/messages"
+    extras: ClassVar = {"output_config.format": "output_(config|format)|schema", "cache_control": "cache_control"}
+
+    def fields(self, prompt: Prompt, tuning: Tuning) -> Json:
+        limit, schema = tuning.max_tokens or DEFAULT_LIMIT, self.output_schema(prompt)
+        effort = None if tuning.effort == "none" else tuning.effort
+        thinking: Json = {"type": "adaptive"} if effort else {}
+        if effort and re.match(_BUDGETED_MODELS, self.model):
+            budget, effort = max(min(_BUDGETS.get(effort, 16_384), limit // 2), 1024), None
+            thinking = {"type": "enabled", "budget_tokens": budget} if budget < limit else {}
+        return present(
+            max_tokens=limit,
+            # One mark keeps the tools and system prompt cached through a compaction; the other follows the last turn.
+            system=prompt.system and [{"type": "text", "text": prompt.system, "cache_control": CACHE}],
+            cache_control=CACHE,
+            tools=[
+                {"name": tool.name, "description": tool.description, "input_schema": parameters(tool, self.provider)}
+                for tool in prompt.tools
+            ],
+            thinking=thinking,
+            output_config=present(effort=effort, format=schema and {"type": "json_schema", "schema": closed(schema)}),
+            stop_sequences=[stop for stop in prompt.stop if stop.strip()],
+        )
+
+    def encode(self, turn: list[Message]) -> Iterator[Json]:
+        answer: list[Json] = []
+        for message in turn:
+            if message.role == "assistant":
+                yield {"role": "assistant", "content": list(_assistant(message))}
+            elif message.role == "tool":
+                content = _blocks(message) if message.images else message.content
+                result = {"type": "tool_result", "tool_use_id": message.call_id, "content": content}
+                answer.append(result | present(is_error=message.is_error or None))
+            else:
+                answer += _blocks(message)
+        if answer:
+            yield {"role": "user", "content": answer}
+
+    def reader(self, draft: Draft) -> "MessagesReader":
+        return MessagesReader(draft)
+
+
+def _blocks(message: Message) -> list[Json]:
+    sources = ({"type": "base64", "media_type": image.media_type, "data": image.base64} for image in message.images)
+    return [{"type": "text", "text": message.content}, *({"type": "image", "source": source} for source in sources)]
+
+
+def _assistant(message: Message) -> Iterator[Json]:
+    for part, call in in_order(message):
+        yield (
+            {"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)}
+            if call
+            else part
+        )
+
+
+class MessagesReader:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._blocks: dict[int, Json] = {}
+        self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
+        self._calls: dict[int, DraftCall] = {}
+        self._usage: Json = {}
+
+    def read(self, event: Json) -> None:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            self._add(event["index"], event["delta"])
+        elif kind == "content_block_start":
+            self._start(event["index"], event["content_block"])
+        elif kind == "message_start":
+            self._count(event["message"].get("usage"))
+        elif kind == "message_delta":
+            self._end(event["delta"].get("stop_reason"), event.get("usage"))
+        elif kind == "message_stop":
+            self._end("end_turn", None)
+            self._draft.closed = True
+        elif kind == "message":
+            for index, block in enumerate(event["content"]):
+                self._start(index, block)
+            self._end(event.get("stop_reason") or "end_turn", event.get("usage"))
+
+    def _start(self, index: int, block: Json) -> None:
+        self._blocks[index] = block
+        if block["type"] == "tool_use":
+            self._calls[index] = DraftCall(block.get("id"), block.get("name"))
+            self._calls[index].add(block.get("input"))
+            self._draft.calls.append(self._calls[index])
+        self._add(index, block)
+
+    def _add(self, index: int, delta: Json) -> None:
+        self._draft.say(delta.get("text"))
+        self._draft.think(delta.get("thinking"))
+        if index in self._calls:
+            self._calls[index].add(delta.get("partial_json"))
+        for field in ("text", "thinking", "signature"):
+            if piece := delta.get(field):
+                self._pieces[index, field].append(piece)
+
+    def _count(self, usage: Json | None) -> None:
+        """Here `input_tokens` leaves out what was read from the cache or written to it."""
+        self._usage |= present(**usage or {})
+        fresh, read, written, output = (
+            self._usage.get(f"{kind}_tokens", 0)
+            for kind in ("input", "cache_read_input", "cache_creation_input", "output")
+        )
+        self._draft.count(fresh + read + written, output, read, written)
+
+    def _end(self, reason: str | None, usage: Json | None) -> None:
+        self._count(usage)
+        if reason == "refusal":
+            raise filtered()
+        self._draft.whole |= bool(reason)
+        self._draft.cut |= reason in ("max_tokens", "model_context_window_exceeded")
+        parts = [part for index in self._blocks if (part := self._part(index))]
+        if any("thinking" in part["type"] for part in parts):
+            self._draft.replay["parts"] = parts
+
+    def _part(self, index: int) -> Json | None:
+        text, thinking, signature = ("".join(self._pieces[index, key]) for key in ("text", "thinking", "signature"))
+        parts: dict[str, Json | None] = {
+            "text": {"type": "text", "text": text},
+            "tool_use": {"type": "call"},
+            "thinking": {"type": "thinking", "thinking": thinking, "signature": signature} if signature else None,
+            "redacted_thinking": self._blocks[index],
+        }
+        return parts.get(self._blocks[index]["type"])
