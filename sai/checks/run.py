@@ -1,0 +1,99 @@
+"""One run of the check, in the sandbox."""
+
+import os
+import re
+import shlex
+import time
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from sai.checks.report import Report, parse
+from sai.checks.summary import summarize
+from sai.core.errors import ToolError
+from sai.core.text import one_line
+from sai.core.threads import in_thread
+from sai.sandbox.sandbox import Access, Sandbox
+
+MAX_LINE = 1000
+MAX_EDITED = 300
+GRACE_SECONDS = 2.0
+NO_TESTS = "it ran no tests"
+_CANNOT_RUN = (
+    r"\S*python[\d.]*: No module named \S+|.*: (?:command )?not found|\S*sh: (?:line \d+: )?\S+: No such file.*"
+    r"|make: \S+: No such file.*|error: (?:no matching package named|failed to (?:download|get)|rustup could not) .*"
+    r"|\S*python[\d.]*: can't open file .*|ImportError: Start directory is not importable.*"
+    r"|.*: dial tcp.*|go: .*module lookup disabled.*"
+)
+# The check gets SIGABRT at its limit, so that Python says where it was. The sandbox's own limit comes just after.
+_SCRIPT = """\
+scratch=$(mktemp -d); trap 'rm -rf "$scratch"' EXIT; trap 'sleep 0.2' ABRT
+ulimit -c 0; {prepare}
+export CI=1 NO_COLOR=1 RUST_BACKTRACE=0 PYTHONDONTWRITEBYTECODE=1 PYTHONFAULTHANDLER=1
+export PYTEST_ADDOPTS="--tb=short -rfE --continue-on-collection-errors -o cache_dir=$scratch"
+abort() {{
+    local children=$(cat /proc/$1/task/*/children)
+    kill -ABRT $1
+    for child in $children; do [ $child = $BASHPID ] || abort $child; done
+}}
+{{ sleep {seconds}; abort $$; }} >/dev/null 2>&1 &
+bash -o pipefail -c {command}"""
+
+
+class CheckRun(NamedTuple):
+    passed: bool
+    timed_out: bool
+    output: str
+    failing: frozenset[str] = frozenset()
+    seconds: float = 0.0
+    problem: str = ""
+    """Why the run shows nothing either way: a timeout, no tests, no runner or no sandbox."""
+    report: Report = Report()
+
+    @property
+    def is_broken(self) -> bool:
+        """It failed or hung. A run that could not start, or had no tests, is neither this nor `passed`."""
+        return self.timed_out or not (self.passed or self.problem)
+
+    def summary(self, limit: int) -> str:
+        """The failure in about `limit` characters, for a model."""
+        heading = f"The check gave no result: {self.problem}.\n" if self.problem else ""
+        return (heading + summarize(self.output, max(limit - len(heading), 1))).strip()
+
+
+async def run_check(sandbox: Sandbox, command: str, writable: bool, timeout: float, edited: Iterable[str]) -> CheckRun:
+    script = _SCRIPT.format(prepare=_prepare(command, edited), seconds=f"{timeout:.3f}", command=shlex.quote(command))
+    root = sandbox.policy.root
+    start = time.monotonic()
+    try:
+        outcome = await sandbox.run(script, Access(write=writable), timeout + GRACE_SECONDS)
+    except ToolError as error:
+        return CheckRun(False, False, "", problem=str(error))
+    seconds = time.monotonic() - start
+    output = outcome.output.replace(f"file://{root}/", "").replace(f"{root}/", "")
+    output = "\n".join(line[:MAX_LINE].rstrip() for line in output.split("\n"))
+    report = await in_thread(parse, output)
+    timed_out = outcome.timed_out or (outcome.exit_code != 0 and seconds >= timeout)
+    # The runner's own count outweighs a status that `|| true` or an exit hook has masked.
+    succeeded = outcome.exit_code == 0 and not report.failed
+    cannot_run = _CANNOT_RUN + ("" if writable else "|.*Read-only file system.*")
+    if timed_out:
+        problem = f"it did not finish in {timeout:g} s"
+    elif report.ran == 0 and (succeeded or outcome.exit_code == 5):  # 5 is Python runners' status for "no tests"
+        problem = NO_TESTS
+    elif not (succeeded or report.ran or report.failing) and (why := re.search(f"(?m)^(?:{cannot_run})$", output)):
+        problem = f"it could not run: {one_line(why[0])}"
+    else:
+        problem = ""
+    return CheckRun(succeeded and not problem, timed_out, output, report.failing, seconds, problem, report)
+
+
+def _prepare(command: str, edited: Iterable[str]) -> str:
+    # Python trusts a .pyc whose source has the same size and whole second, as `a - b` and a quick `a + b` do.
+    sources = [PurePosixPath(path) for path in edited if path.endswith(".py")][:MAX_EDITED]
+    compiled = " ".join(shlex.quote(f"./{path.parent}/__pycache__/{path.stem}") + ".*.pyc" for path in sources)
+    steps = [f"rm -f {compiled} 2>/dev/null"]
+    if re.search(r"python|pytest", command):  # not for all: sanitizers reserve far more memory than they use
+        half_of_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2048
+        steps.append(f"ulimit -d {half_of_memory} 2>/dev/null")
+    return "; ".join(steps)

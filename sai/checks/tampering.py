@@ -1,0 +1,141 @@
+"""Which changes could make a check pass without mending the program. Running it without them decides."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from sai.checks.detect import MAKEFILES
+from sai.checks.test_files import is_runner_path, is_test_path
+from sai.workspace.changes import Change
+
+_PACKAGE_KEYS = ("jest", "mocha", "ava", "vitest", "config")
+_RUST_TOKEN = r'//.*|"(?:\\.|[^"\\])*"|\'(?:\\.|[^\\])\'|[{};]'
+_MAY_DROP_TESTS = r"_exit\b|\bexit\b|\bquit\(|SystemExit|#!?\[(?:cfg|ignore)"
+_SKIP = r"\bSkipTest\b|\bpytest\.(?:skip|xfail|importorskip)\b"
+_EXIT = r"(?:\b(?:exit|_exit|quit)\(0?\)|raise SystemExit(?:\(0?\))?$)"
+
+
+class Suspects:
+    """`recipe` is the check's command, with the scripts or rules that it hands over to."""
+
+    def __init__(self, changes: Sequence[Change], recipe: str) -> None:
+        self.files: list[Change] = []
+        """To be put back whole."""
+        self.inline: dict[str, str] = {}
+        """Source files that hold their own tests: the new program with the old tests."""
+        self.steers_runner = False
+        self.may_drop_tests = False
+        self.skipping: list[str] = []
+        self.exiting: list[str] = []
+        for change in changes:
+            self._examine(change, recipe)
+        self.paths = [*(change.path for change in self.files), *self.inline]
+
+    def _examine(self, change: Change, recipe: str) -> None:
+        path, old, new = change.path, change.old_text() or "", change.new_text() or ""
+        is_wanted = change.before is None and PurePosixPath(path).stem in re.findall(r"[\w-]+", recipe.split("\n")[0])
+        if is_wanted and not is_runner_path(path):  # the command names it, and cannot run without it
+            return
+        steers = is_runner_path(path) or _runner_settings(path, old, recipe) != _runner_settings(path, new, recipe)
+        if steers or is_test_path(path):
+            self.files.append(change)
+            self.steers_runner |= steers and not (is_test_path(path) and not is_runner_path(path))
+            return
+        if (restored := _with_old_inline_tests(path, old, new)) != new:
+            self.inline[path] = restored
+        lost_inline = _inline_tests(path, old).keys() - _inline_tests(path, new).keys()
+        self.may_drop_tests |= bool(lost_inline) or _gained(f"{_MAY_DROP_TESTS}|{_SKIP}", old, new)
+        if _gained(_SKIP, old, new):
+            self.skipping.append(path)
+        if _gained(rf"^(?=\S).*{_EXIT}" if "__main__" in new else _EXIT, old, new):
+            self.exiting.append(path)
+
+
+def _runner_settings(path: str, text: str, command: str) -> object:
+    """The part of a file with several jobs that steers the check. Nothing, for any other file."""
+    name = path.rpartition("/")[2]
+    if name == "package.json":
+        return _package_settings(text)
+    if name in ("pyproject.toml", "setup.cfg", "Cargo.toml"):
+        sections = re.split(r"^(?=\[)", text, flags=re.MULTILINE)
+        return [section.split() for section in sections if re.search(_steering(name), section, re.MULTILINE)]
+    if re.search(r"\bmake\b", command) and (name in MAKEFILES or name.endswith(".mk")):
+        rules = re.split(r"\n(?=\S)", text)
+        steering = [rule.strip() for rule in rules if re.search(r"(?i)test|check|SHELL|IGNORE|MAKEFLAGS", rule)]
+        variables = set(re.findall(r"\$[({](\w+)", "".join(steering)))
+        return steering + [rule.strip() for rule in rules if variables.intersection(re.findall(r"^\w+", rule))]
+    if re.search(rf"(?:^|[;&|\t\"]|\b(?:\w*sh|python[\d.]*|node|ruby|perl) )\s?(?:\./)?{re.escape(path)}\b", command):
+        # A check may run the program itself, and then only the assertions in it are the test.
+        is_harness = re.search(r"(?i)test|check|verif|valid|grade|\bci\b|\.(ba)?sh$", path)
+        return text if is_harness else re.findall(r"^\s*(assert\b.*)", text, re.MULTILINE)
+    return None
+
+
+def _with_old_inline_tests(path: str, old: str, new: str) -> str:
+    """`new`, with the doctests and Rust tests that it shares with `old` as they were."""
+    originals = _inline_tests(path, old)
+    pieces, position = [], 0
+    for key, (start, end) in sorted(_inline_tests(path, new).items(), key=lambda item: item[1]):
+        if key in originals and start >= position:
+            pieces += [new[position:start], old[slice(*originals[key])]]
+            position = end
+    return "".join([*pieces, new[position:]])
+
+
+def _gained(pattern: str, old: str, new: str) -> bool:
+    return len(re.findall(pattern, new, re.MULTILINE)) > len(re.findall(pattern, old, re.MULTILINE))
+
+
+def _steering(name: str) -> str:
+    if name == "Cargo.toml":
+        return (
+            r"\A\[\[test\]\]|\A\[profile\.test|^(?:test|doctest|autotests|harness|debug-assertions|overflow-checks) *="
+        )
+    return r"\A\[.*\b(?:pytest|pytest11|tox)\b|^[\w.]*pytest\.|^addopts"
+
+
+def _package_settings(text: str) -> object:
+    try:
+        package = json.loads(text or "{}")
+        scripts = package.get("scripts", {})
+        # The test scripts, and those that they call.
+        calls = " ".join(script for name, script in scripts.items() if "test" in name)
+        steering = {name: script for name, script in scripts.items() if "test" in name or name in calls}
+        return steering, [package.get(key) for key in _PACKAGE_KEYS]
+    except (ValueError, AttributeError, TypeError, RecursionError):
+        return text
+
+
+def _inline_tests(path: str, text: str) -> dict[tuple[str, int], tuple[int, int]]:
+    """Where each is, under the name of the item that it belongs to and its rank among namesakes."""
+    spans = []
+    if path.endswith(".py") and ">>>" in text:
+        owner = ""
+        for found in re.finditer(r'\b(?:def|class) (\w+)|(?s:""".*?"""|\'\'\'.*?\'\'\')', text):
+            owner = found[1] or owner
+            if ">>>" in found[0]:
+                spans.append((owner, *found.span()))
+    elif path.endswith(".rs"):
+        for found in re.finditer(r"(?:^[ \t]*(?://[/!]|#\[).*\n?)+", text, re.MULTILINE):
+            item = re.compile(r"^[^/\n]*\b(?:mod|fn|struct|enum|trait) (\w+)", re.MULTILINE).search(text, found.start())
+            attribute = re.search(r"^[ \t]*#\[(?:cfg\(test\)|(?:\w+::)?test)\]", found[0], re.MULTILINE)
+            if item and attribute and item.start() <= found.end():
+                spans.append((item[1], found.start(), _item_end(text, item.end())))
+            elif "```" in found[0]:
+                spans.append((f"doc {item[1] if item else ''}", *found.span()))
+    ranks: dict[str, int] = {}
+    tests = {}
+    for name, start, end in spans:
+        ranks[name] = ranks.get(name, 0) + 1
+        tests[name, ranks[name]] = start, end
+    return tests
+
+
+def _item_end(text: str, start: int) -> int:
+    depth = 0
+    for token in re.compile(_RUST_TOKEN).finditer(text, start):
+        depth += {"{": 1, "}": -1}.get(token[0], 0)
+        if depth == 0 and token[0] in ("}", ";"):
+            return token.end()
+    return len(text)

@@ -1,0 +1,60 @@
+import pytest
+
+from sai.checks.detect import detect
+from sai.checks.test_files import is_test_path
+from support.projects import BROKEN, write_files
+
+CASE = BROKEN["test_calc.py"]
+FUNCTION = "def test_a():\n    assert True\n"
+VENV = {".venv/pyvenv.cfg": ""}
+NPM = {"package.json": '{"scripts": {"test": "node --test"}}'}
+
+
+@pytest.mark.parametrize(
+    ("files", "command"),
+    [
+        ({}, None),
+        (BROKEN, "python3 -m unittest"),
+        ({"test.py": CASE}, "python3 -m unittest"),
+        ({"test_a.py": CASE.encode("utf-16")}, "python3 -m unittest"),
+        ({"tests/test_a.py": CASE}, "python3 -m unittest discover -s tests"),
+        ({"tests/test_a.py": CASE, "tests/__init__.py": ""}, "python3 -m unittest"),
+        ({"calc_test.py": CASE}, "python3 -m unittest discover -p '*_test.py'"),
+        ({"src/a/tests/test_a.py": FUNCTION}, "PYTHONPATH=src python3 -m pytest"),
+        ({"test_a.py": CASE, "test_b.py": FUNCTION}, "python3 -m pytest"),
+        ({"test.py": "assert 1\n"}, "python3 test.py"),
+        ({"test_a; b.py": "assert 1\n"}, "python3 'test_a; b.py'"),
+        ({"test_a.py": FUNCTION + "if __name__ == '__main__':\n    test_a()\n"}, "python3 test_a.py"),
+        ({"tests/test_a.py": "assert 1\n"}, "PYTHONPATH=. python3 tests/test_a.py"),
+        ({"testing.py": "assert 1\n"}, None),
+        ({"manage.py": "", "shop/tests.py": CASE}, "python3 manage.py test"),
+        (BROKEN | VENV, ".venv/bin/python -m unittest"),
+        (BROKEN | VENV | {".venv/lib/python3.12/site-packages/pytest/a.py": ""}, ".venv/bin/python -m pytest"),
+        ({"node_modules/a/test_a.py": CASE}, None),
+        (NPM | {"tools/gyp/test_a.py": CASE}, "npm test"),
+        ({"package.json": "\ufeff" + NPM["package.json"]}, "npm test"),
+        ({"package.json": '{"scripts": {"test": "echo \\"Error: no test specified\\" && exit 1"}}'}, None),
+        ({"package.json": "[" * 100_000}, None),
+        ({"package.json": '{"scripts": []}'}, None),
+        ({"Cargo.toml": ""}, "cargo test --no-fail-fast"),
+        ({"go.mod": ""}, "go test ./..."),
+        ({"Makefile": "all:\r\n\ttrue\r\nlint check : all\r\n"}, "make check"),
+        ({"Makefile": "test := 1\n.PHONY: test\n"}, None),
+    ],
+)
+def test_the_command_suits_the_project_when_pytest_is_not_on_the_path(project, monkeypatch, files, command):
+    monkeypatch.setenv("PATH", str(project))
+    assert detect(write_files(project, files)) == command
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["test.py", "a/test_a.py", "a_test.go", "a.spec.ts", "tests/data.json", "conftest.py", "unittest/__main__.py"],
+)
+def test_tests_and_what_steers_them_are_recognised(path):
+    assert is_test_path(path)
+
+
+@pytest.mark.parametrize("path", ["contest.py", "latest.py", "testament.py", "numpy/testing/utils.py", "a/pytest.py"])
+def test_look_alikes_belong_to_the_program(path):
+    assert not is_test_path(path)
