@@ -11,7 +11,7 @@ from sai.sandbox.process import Launch
 
 _ISOLATION = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
-    *("--disable-userns", "--cap-drop", "ALL", "--die-with-parent"),
+    *("--disable-userns", "--cap-drop", "ALL", "--new-session", "--die-with-parent"),
 )
 
 

@@ -25,7 +25,8 @@ from sai.sandbox.seatbelt import Seatbelt
 from sai.sandbox.survey import Found, Survey
 
 # Prints a copy of the index in which git overlooks what the sandbox does not show; else it would all look deleted.
-_INDEX_COMMAND = """set -e; copy=$(mktemp); trap 'rm -f "$copy"' EXIT; cp -p {index} "$copy"; export GIT_INDEX_FILE=$copy
+_INDEX_COMMAND = """set -e; copy=$(mktemp); trap 'rm -f "$copy"' EXIT
+cp -p {index} "$copy"; export GIT_INDEX_FILE=$copy
 {{ {unseen}; }} | git update-index -z --skip-worktree --no-split-index --stdin; cat "$copy"
 """
 

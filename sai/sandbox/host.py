@@ -41,7 +41,7 @@ def readable_paths(root: Path) -> list[str]:
 
 def plain_environment(root: Path, base: dict[str, str]) -> dict[str, str]:
     """`base`, with the project's venv active and nothing that waits for a person."""
-    variables = base | bundled_table("mounts")["environment"]["fixed"]
+    variables: dict[str, str] = base | bundled_table("mounts")["environment"]["fixed"]
     path = os.get_exec_path()
     if venv := next((f"{root}/{name}" for name in VENVS if os.path.isdir(f"{root}/{name}/bin")), None):
         variables["VIRTUAL_ENV"] = venv

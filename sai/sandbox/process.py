@@ -27,7 +27,7 @@ _PRELUDE = (
     """trap '{ echo "${PIPESTATUS[*]}/${__stages-}/${BASH_COMMAND:0:5}" >&97; } 2>&-' EXIT\n"""
 )
 # Where no namespace ends with sai, a watcher does it: sai's end closes the pipe that it reads.
-_WATCHER = 'exec 3<&0 </dev/null; ( (read -r _ <&3; kill -9 0) >/dev/null 2>&1 & ); exec "$@" 3<&-'
+_WATCHER = """exec 3<&0 </dev/null; (trap '' HUP ABRT TERM; (read _ <&3; kill -9 0) >&- 2>&- &); exec "$@" 3<&-"""
 _TICK_MS = 50
 
 
@@ -86,8 +86,8 @@ class Process:
         with self._lock:
             self._killed = True
             if self._child:
-                # Without a PID namespace, a child that left the group must be found through its parent.
-                strays = _descendants(self._child.pid) if self._child.stdin and self._child.returncode is None else []
+                # A child that left the group must be found through its parent.
+                strays = _descendants(self._child.pid) if self._child.returncode is None else []
                 for target in (-self._child.pid, *strays):
                     with contextlib.suppress(ProcessLookupError, PermissionError):
                         os.kill(target, signal.SIGKILL)

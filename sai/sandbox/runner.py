@@ -1,5 +1,6 @@
 """The live part of a Sandbox: its private folder, and the commands that it has started."""
 
+import asyncio
 import concurrent.futures
 import contextlib
 import os
@@ -13,8 +14,6 @@ from sai.sandbox.confinement import Confinement
 from sai.sandbox.layout import Access, SandboxUnavailable, trusted_program
 from sai.sandbox.output import Output
 from sai.sandbox.process import Launch, Process
-
-MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
 
 
 class Runner:
@@ -42,8 +41,6 @@ class Runner:
             self._cleanup = cleanup.pop_all()
 
     def start(self, command: str, access: Access, limit: int, logged: bool = False) -> "Run":
-        if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
-            raise ToolError(f"A command holds no NUL and at most {MAX_COMMAND_BYTES:,} bytes; put the data in a file.")
         log = f"sai-{os.urandom(4).hex()}.log"
         output = Output(limit, f"{self._tmp}/{log}")
         if logged:
@@ -81,6 +78,17 @@ class Run(NamedTuple):
     output: Output
     log: str
     notes: list[str]
+
+    async def wait(self, seconds: float) -> bool:
+        """Whether it ended within that time."""
+        ended = asyncio.wrap_future(self.process.ended)
+        try:
+            await asyncio.wait([ended], timeout=seconds)
+        finally:
+            # A failure is for `verdict` to raise, not for asyncio to log.
+            if not ended.cancel():
+                ended.exception()
+        return self.process.ended.done()
 
     def text(self) -> str:
         return self.output.text(self.log)

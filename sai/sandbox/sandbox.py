@@ -1,6 +1,5 @@
 """Runs commands for one project: confined, bounded in time and memory, and gone when sai is."""
 
-import asyncio
 import threading
 import time
 import weakref
@@ -15,9 +14,10 @@ from sai.sandbox.layout import Access, SandboxUnavailable
 if TYPE_CHECKING:
     from sai.sandbox.runner import Run, Runner
 
-__all__ = ["Access", "Outcome", "Sandbox", "SandboxUnavailable"]
+__all__ = ["Access", "Outcome", "Sandbox", "SandboxUnavailable", "check_command"]
 
 MAX_JOBS = 8
+MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
 _PROGRESS_SECONDS = 0.25
 
 
@@ -28,6 +28,11 @@ class Outcome(NamedTuple):
     output: str
     timed_out: bool = False
     hint: str = ""
+
+
+def check_command(command: str) -> None:
+    if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+        raise ToolError(f"A command holds no NUL and at most {MAX_COMMAND_BYTES:,} bytes; put the data in a file.")
 
 
 class Sandbox:
@@ -58,26 +63,24 @@ class Sandbox:
         limit: int = 1_000_000,
     ) -> Outcome:
         """`on_output` gets the latest output a few times a second. Past `limit` characters, both ends are kept."""
+        check_command(command)
         run = (await self._ready()).start(command, access, limit)
-        ended = asyncio.wrap_future(run.process.ended)
         deadline = time.monotonic() + timeout
         reported = 0
         try:
-            while not ended.done() and (left := deadline - time.monotonic()) > 0:
-                await asyncio.wait([ended], timeout=min(left, _PROGRESS_SECONDS))
-                if on_output and not ended.done() and run.output.size > reported:
+            while (left := deadline - time.monotonic()) > 0 and not await run.wait(min(left, _PROGRESS_SECONDS)):
+                if on_output and run.output.size > reported:
                     reported = run.output.size
                     await on_output(run.output.latest(2000))
         finally:
             if timed_out := not run.process.ended.done():
                 run.process.kill()
                 # Whoever looks at the project next must find it at rest.
-                await asyncio.wait([ended], timeout=2)
-            ended.cancel()
+                await run.wait(2)
         exit_code, hint = run.verdict() if run.process.ended.done() else (137, "")
         return Outcome(124 if timed_out else exit_code, run.text(), timed_out, hint)
 
-    async def start_job(self, command: str, network: bool, limit: int) -> int:
+    async def start_job(self, command: str, network: bool) -> int:
         """Start a command that goes on running, and return its number. No review follows it, so it cannot write."""
         if sum(not job.process.ended.done() for job in self.jobs.values()) >= MAX_JOBS:
             raise ToolError(f"{MAX_JOBS} jobs are running; stop one first with `kill %N`.")
@@ -85,7 +88,7 @@ class Sandbox:
         if runner.confinement:
             await in_thread(runner.confinement.backend.share_loopback)
         number = len(self.jobs) + 1
-        self.jobs[number] = runner.start(command, Access(network=network), limit, logged=True)
+        self.jobs[number] = runner.start(command, Access(network=network), 0, logged=True)
         return number
 
     def close(self) -> None:

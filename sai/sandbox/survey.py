@@ -10,7 +10,7 @@ from sai.core.policy import GENERATED_FOLDERS, READ_ONLY_NAMES, Policy
 
 
 class Found(NamedTuple):
-    """Absolute paths. `protected` are the entries named .git or .sai; `sealed` could not be looked into, or are sockets."""
+    """Absolute paths. `protected` are named .git or .sai; `sealed` are sockets, and folders that cannot be listed."""
 
     secrets: list[str]
     protected: list[str]
