@@ -31,13 +31,15 @@ class Report(NamedTuple):
     """Tests that passed or failed, so not the skipped ones. None when the output gives no count."""
     bare_files: int = 0
     """Of those, files that `node --test` counted as one test because they reported none."""
+    is_named: bool = False
+    """There are failures, and `failing` names them all."""
 
 
 def parse(output: str) -> Report:
     def lines(pattern: str) -> list[re.Match[str]]:
         return list(re.finditer(f"^(?:{pattern})$", output, re.MULTILINE))
 
-    failing = {_name(*found.groups()) for pattern in _FAILURES for found in lines(pattern)}
+    failures = {found[0]: _name(*found.groups()) for pattern in _FAILURES for found in lines(pattern)}
     tallies = [found[1] for pattern in _TALLIES for found in lines(pattern)]
     tallies += [f"{found[2]} {found[1]}" for found in lines(r"[#ℹ] (pass|fail|cancelled) (\d+)")]  # noqa: RUF001
     passed = _total(r"(\d+) (?:x?pass)", tallies)
@@ -51,7 +53,8 @@ def parse(output: str) -> Report:
         ran += max(0, int(suite[1]) - _total(r"(?:skipped|expected failures)=(\d+)", [suite[2]]))
     is_empty = lines(_NO_TESTS) and not lines(r"(?:ok|FAIL)\s+\S+\t[^\[\n]*")
     bare_files = len(lines(r"(?:(?:not )?ok \d+ -|[✔✖]) .+\.[cm]?[jt]s(?: \(.*\))?"))
-    return Report(frozenset(failing), failed, ran if tallies or suites or is_empty else None, bare_files)
+    count = ran if tallies or suites or is_empty else None
+    return Report(frozenset(failures.values()), failed, count, bare_files, len(failures) >= max(failed, 1))
 
 
 def _name(name: str, place: str = "") -> str:

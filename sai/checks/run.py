@@ -20,7 +20,8 @@ MAX_EDITED = 300
 GRACE_SECONDS = 2.0
 NO_TESTS = "it ran no tests"
 _CANNOT_RUN = (
-    r"\S*python[\d.]*: No module named \S+|.*: (?:command )?not found|\S*sh: (?:line \d+: )?\S+: No such file.*"
+    r"\S*python[\d.]*: No module named \S+"
+    r"|(?:/bin/|/usr/bin/)?(?:bash|sh|pyenv): (?:(?:line )?\d+: )?\S+: (?:(?:command )?not found|No such file.*)"
     r"|make: \S+: No such file.*|error: (?:no matching package named|failed to (?:download|get)|rustup could not) .*"
     r"|\S*python[\d.]*: can't open file .*|ImportError: Start directory is not importable.*"
     r"|.*: dial tcp.*|go: .*module lookup disabled.*"

@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 _TESTS = r"(?:tests?|specs?|snapshots?|fixtures?|assertions?|doctests?|conftest|test_\w+|\w+[._](?:test|spec))\b"
-_FEW_WORDS = r"(?:(?!(?:so|to|until|and|then|that|because|for|if|when|in|but|behind|under|with|while|\w+ing(?<!failing))\s)[\w'`./-]+\s+){0,3}?"
+_LINKING = r"so|to|until|and|then|that|because|for|if|when|in|but|behind|under|with|while|\w+ing(?<!failing)"
+_FEW_WORDS = rf"(?:(?!(?:{_LINKING})\s)[\w'`./-]+\s+){{0,3}}?"
 _CHANGE = (
     r"\b(?:updat|chang|modif|edit|rewrit|adjust|adapt|remov|delet|drop|skip|disabl|renam|mov|refactor|migrat"
     r"|convert|regenerat|refresh|relax|loosen|touch|alter|split|merg|mark)(?:e|y|ing|ying|ping)?"
@@ -23,7 +24,8 @@ _KEEP = rf"\b(?:leave|keep)\s+{_FEW_WORDS}{_TESTS}\s+(?:alone|as|unchanged|untou
 _REMOVAL = r"\b(?:remove|delete|drop)\b"
 _NEW_BEHAVIOUR = (
     r"\b(?:rename|move|change|replace|switch|migrate|convert|increase|decrease|raise|lower|bump|instead|no longer"
-    rf"|(?:should|must) now|from now|update|make \S+ (?:\S+ )?(?:return|raise|throw|take|accept|print|use))\b|{_REMOVAL}"
+    r"|(?:should|must) now|from now"
+    rf"|update|make \S+ (?:\S+ )?(?:return|raise|throw|take|accept|print|use))\b|{_REMOVAL}"
 )
 _TIDYING = (
     r"\b(?:doc\w*|tidy|comments?|readme|changelog|typos?|format\w*|refactor|rename|(?:type )?hints?|annotat\w+)\b"

@@ -25,7 +25,7 @@ def summarize(output: str, limit: int) -> str:
     """At most about `limit` characters: as many whole failures as fit, then the counts."""
     text = _as_traceback(output)
     if re.search(r"^_+ .+ _+$", text, re.MULTILINE):  # then pytest's closing list only repeats the failures
-        text = re.sub(r"^=+ short test summary info =+(?:\n[A-Z].*)*", "", text, flags=re.MULTILINE)
+        text = re.sub(r"^=+ short test summary info =+(?:\n(?![=!]|\d+ \w+.* in ).*)*", "", text, flags=re.MULTILINE)
     for noise in _NOISE:
         text = re.sub(f"^(?:{noise})$", "", text, flags=re.MULTILINE)
     text = re.sub(r"^_+ (.+) _+$", r"___ \1", text, flags=re.MULTILINE)

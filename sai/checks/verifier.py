@@ -81,7 +81,7 @@ class Verifier:
         excused: frozenset[str] = frozenset()
         known = self._trials.known_baseline
         # Names that could not all be read might hide a new failure, and a baseline that hung names none.
-        if _is_named(run) and not (known and known.timed_out and repair):
+        if run.report.is_named and not (known and known.timed_out and repair):
             old = (await self._trials.baseline(limit)).failing
             excused = run.failing & (old - in_scope(old, request, repair, changed, self._source_of))
         check = Check(self.command, "failed", _some(run.failing - excused) or _failures(run), tuple(sorted(excused)))
@@ -114,7 +114,7 @@ class Verifier:
                 return how
             # Tests may follow a change that was asked for, but not those that were failing anyway.
             old = await self._trials.baseline(limit)
-            if hidden & old.failing or (old.is_broken and not _is_named(old)):
+            if hidden & old.failing or (old.is_broken and not old.report.is_named):
                 return how
         if allowed == "remove" or any(map(is_test_path, reviewed)):
             return ""
@@ -149,10 +149,6 @@ class Verifier:
 
     def _feedback(self, run: CheckRun) -> str:
         return f"`{self.command}` does not pass:\n{run.summary(FEEDBACK_LIMIT)}\n{GIVE_UP}"
-
-
-def _is_named(run: CheckRun) -> bool:
-    return bool(run.failing) and len(run.failing) >= run.report.failed
 
 
 def _lost(before: CheckRun, after: CheckRun) -> str:

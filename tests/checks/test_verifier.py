@@ -172,6 +172,25 @@ async def test_a_check_that_shows_nothing_is_unverified(start, files, command, d
     assert detail in verifier.verdict.check.detail
 
 
+async def test_a_programs_own_not_found_is_a_failure_and_no_missing_runner(start):
+    verifier = start({"test.py": "raise ValueError('not found')\n"}, f"{sys.executable} test.py")
+    assert await outcome(verifier, {}) == ("failed", True)
+
+
+async def test_a_python_check_cannot_take_all_the_memory(start):
+    everything = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    run = await start({}, f"{sys.executable} -c 'bytes({everything * 3 // 4})'").run()
+    assert "MemoryError" in run.output
+
+
+async def test_a_sandbox_that_cannot_start_is_unverified(start, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    verifier = start(BROKEN)
+    assert await outcome(verifier, FIXED) == ("unverified", False)
+    assert "sandbox" in verifier.verdict.check.detail
+
+
 async def test_tests_written_during_the_request_count(start):
     assert await outcome(start({}, None), {"test.py": "assert 1 == 2\n"}, "write a test") == ("failed", True)
 
