@@ -5,41 +5,50 @@ Whatever is not understood goes to one who can edit: that costs a little focus, 
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from sai.agent.specialists import Specialist
 from sai.agent.wording import ARTICLES, MAX_PHRASE, Clause, clauses, opening, own_words, phrases
 
-_FILLERS = phrases("""ok, okay, now, also, just, first, next, finally, hey, hi, hello, sai, well, oh, hmm, um, actually,
-    maybe, quickly, kindly, great, cool, good, nice, thanks, thank you, right, alright, yes, yeah, yep, sure, no, wait,
-    btw, or, carefully, briefly, simply, only, afterwards, after that, if so, if not, otherwise, instead, 1, 2, 3,
-    quick question, question, out of curiosity, perfect, sorry, really, thoroughly, possibly, perhaps, again""")
-_REQUESTS = phrases("""please, can you, could you, would you, will you, can u, could u, can we, could we, lets, let us,
-    i want you to, i need you to, id like you to, i would like you to, i want to, i need to, id like to, we need to,
-    i would like to, we want to, we should, you should, you can, you could, need to, help me, help me to, try to,
-    would you mind, do you mind, mind, how about, why not, why dont you, why dont we, any chance you could, time to,
-    any chance you can, is it possible to, would it be possible to, are you able to, do you think you could, go, gotta,
-    is there way to, is there any way to, is there any way you could, i was wondering if, go ahead, feel free to,
-    we have to, i think, be able to, what about, what if you, shall we, wanna, i wanna, want to, can i get, can i have,
-    can we get, can we have, could i get, could we get, could we have""")
-_GO_AHEADS = phrases("""do it, do that, do this, do so, do them, do those, do both, do same, do step, do option, do first,
-    do second, do rest, do what, go ahead, go for it, go with, proceed, make it so, make it happen, sounds good""")
+_FILLERS = phrases("""ok, okay, now, also, just, first, next, finally, hey, hi, hello, sai, well, oh, hmm, um,
+    actually, maybe, quickly, kindly, great, cool, good, nice, thanks, thank you, right, alright, yes, yeah, yep,
+    sure, no, wait, btw, or, carefully, briefly, simply, only, afterwards, after that, if so, if not, otherwise,
+    instead, 1, 2, 3, quick question, question, out of curiosity, perfect, sorry, really, thoroughly, possibly,
+    perhaps, again""")
+_REQUESTS = phrases("""please, can you, could you, would you, will you, can u, could u, can we, could we, lets,
+    let us, i want you to, i need you to, id like you to, i would like you to, i want to, i need to, id like to,
+    we need to, i would like to, we want to, we should, you should, you can, you could, need to, help me, help me to,
+    try to, would you mind, do you mind, mind, how about, why not, why dont you, why dont we, any chance you could,
+    is there any chance you could, is there any chance you can, is there chance you could, is there way you can,
+    is there any way you can, im trying to, i am trying to, trying to, were trying to, time to, any chance you can,
+    is it possible to, would it be possible to, are you able to, do you think you could, gotta, is there way to,
+    is there any way to, is there any way you could, i was wondering if you could, i wonder if you could, go ahead,
+    feel free to, we have to, i think, be able to, what about, what if you, shall we, wanna, i wanna, want to,
+    can we get, can we have, could we get, could we have""")
+_GO_AHEADS = phrases("""do it, do that, do this, do so, do them, do those, do both, do same, do step, do option,
+    do first, do second, do rest, do what, go ahead, go for it, go with, proceed, make it so, make it happen,
+    sounds good""")
 _WISHES = phrases("""i want, i need, id like, i would like, we need, we want, need, needs, should, shouldnt, must,
     would be nice, would be great, id love, has to, ought to""")
-_PRODUCING = phrases("""write, write up, make, create, draft, give, do, come up with, put together, prepare, need, i need,
-    i want, we need, id like, i would like, draw up, provide, produce, lay out, work out, sketch, get""")
-_SUBORDINATE = phrases("when, whenever, if, that, which, because, where, while, after, before, why, how, what, unless")
-_PREPOSITIONS = phrases("for, to, of, on, about, with, from, in, before, that, first, at, by, as, like, without")
+_PRODUCING = phrases("""write, write up, make, create, draft, give, do, come up with, put together, prepare, need,
+    i need, i want, we need, id like, i would like, draw up, provide, produce, lay out, work out, sketch, get, want,
+    like, run, perform, can i get, could i get, can i have""")
+_QUESTIONS = phrases("what, whats, wat, where, wheres, wher, why, how, hows, which, who, should, will, would, did")
+_SUBORDINATE = _QUESTIONS | phrases("when, whenever, if, that, because, while, after, before, unless")
+_PREPOSITIONS = phrases("for, to, of, on, about, with, from, in, before, that, first, at, as, like, without")
 _FINITE = phrases("""is, are, was, were, isnt, arent, has, hasnt, does, doesnt, dont, didnt, wont, cant, keeps, fails,
-    failed, crashes, breaks, broke, throws, returns, gives, hangs, takes, looks, seems, shows, needs, should, stopped""")
-_OBJECTS = ARTICLES | phrases("it, them, this, these, those, everything, any, anything, whatever, each, every, both")
+    failed, crashes, breaks, broke, throws, returns, gives, hangs, takes, looks, seems, shows, needs, should,
+    stopped""")
+_OBJECTS = ARTICLES | phrases("it, them, this, that, these, those, everything, any, anything, whatever, each, both")
 _NOT_VERBS = (
     _SUBORDINATE | _PREPOSITIONS | _FINITE | _OBJECTS
-    | phrases("""i, im, ive, id, we, you, its, thats, theres, heres, not, never, especially, mainly, mostly, since, given,
-    whether, just, only, focus, ignore, skip, assume, consider, be, once, until, got, see, per, into, over, than""")
+    | phrases("""i, im, ive, id, we, you, its, thats, theres, heres, not, never, especially, mainly, mostly, since,
+    given, whether, just, only, focus, ignore, skip, assume, consider, be, once, until, got, see, per, into, over, than""")
 )  # fmt: skip
-_BACK_REFERENCES = phrases("it, that, those, them, you, your, step, option, more, point, about, first, second, last")
+_BACK_REFERENCES = phrases("""it, that, those, them, you, your, step, option, more, point, about, first, second, last,
+    if, would, instead""")
+_SUBJECTS = phrases("it, its, this, every, users, nothing") | {"the", "my", "our"}
 _ADDRESSES = ("ask", "have", "let", "use", "get", "as", "tell")
 
 
@@ -54,7 +63,7 @@ class Route(NamedTuple):
 class _Ask(NamedTuple):
     """What one clause asks for, whose verb it uses, and the words after the verb."""
 
-    kind: Literal["change", "go", "read", "chore", "unknown", "wish", "statement"]
+    kind: Literal["change", "goal", "go", "read", "glance", "chore", "unknown", "wish", "statement"]
     owner: Specialist | None
     words: Sequence[str]
 
@@ -100,77 +109,94 @@ def _bare(words: Sequence[str]) -> tuple[Sequence[str], bool]:
 
 class _Rules:
     def __init__(self, specialists: Mapping[str, Specialist]) -> None:
-        self.coder, self.researcher = specialists["coder"], specialists["researcher"]
+        self.coder, self.debugger, self.researcher = (specialists[name] for name in ("coder", "debugger", "researcher"))
         self.writers = [each for each in specialists.values() if not each.read_only]
         self.readers = [each for each in specialists.values() if each.read_only]
-        # Where two claim a phrase, a reader has it, so that no added file can turn a question into a writer's job.
-        everyone = [*self.writers, *self.readers]
-        self.openings = {phrase: each for each in everyone for phrase in each.verbs | each.chores}
+        self.openings = {phrase: each for each in specialists.values() for phrase in each.verbs | each.chores}
         self.symptoms = {phrase: each for each in self.writers for phrase in each.symptoms}
 
     def route(self, parts: Sequence[Clause], pasted: str, current: Specialist | None) -> Route:
         asks: list[_Ask] = []
         for clause in parts:
             asks.append(self._understand(clause, asks[-1] if asks and clause.joined else None))
-        first = {ask.kind: ask for ask in reversed(asks)}
-        told = [word for ask in asks if ask.kind in ("statement", "wish", "unknown", "chore") for word in ask.words]
+        kinds = [ask.kind for ask in asks]
         everything = [word for clause in parts for word in clause.words]
+        told = [word for ask in asks if ask.kind in ("statement", "wish", "unknown", "chore") for word in ask.words]
         healer = _first_claim(told, self.symptoms)
         editor = current if current and not current.read_only else self.coder
 
-        if order := first.get("change"):
-            chosen = self._for_change(order, everything, healer, current)
-            mends = bool(order.owner and order.owner.symptoms) and self._about(_object(order.words)) is None
-            return Route(chosen, True, bool(chosen.symptoms) or (mends and bool(healer)))
-        if "go" in first:
+        for at, ask in enumerate(asks):
+            # "I want to add X" is an order, unless it leads up to a question.
+            if ask.kind == "change" or (ask.kind == "goal" and "read" not in kinds[at:]):
+                return self._change(ask, everything, healer, editor)
+        if "go" in kinds:
             return Route(healer or editor, True, bool(healer))
-        if reads := [ask for ask in asks if ask.kind == "read"]:
-            reader = self._for_reading(reads, everything, current)
-            wished = "wish" in first and reader is self.researcher and asks.index(first["wish"]) > asks.index(reads[0])
-            if not (wished or "unknown" in first or "chore" in first):
-                return Route(reader, False, False)
+        asks_to_read = "read" in kinds or ("glance" in kinds and not healer)
+        if asks_to_read and (reader := self._reader(asks, everything, current)):
+            return Route(reader, False, False)
+
         subject = self._about(everything)
-        expert = subject if subject is not self.coder else None
-        if (chore := first.get("chore")) and chore.owner:
-            owner = chore.owner if chore.owner is not self.coder else None
+        expert = None if subject is self.coder else subject
+        if chore := next((ask for ask in asks if ask.kind == "chore"), None):
+            owner = None if chore.owner is self.coder else chore.owner
             return Route(expert or owner or healer or editor, False, False)
-        if not (told and "wish" in first):
-            healer = healer or _first_claim([w for part in clauses(pasted) for w in part.words], self.symptoms)
-        if healer and not ("wish" in first and subject is self.coder and asks[0].kind == "wish"):
-            chosen = expert or healer
-            return Route(chosen, True, bool(chosen.symptoms))
-        return Route(expert or editor, "wish" in first, False)
+        if "wish" not in kinds:
+            healer = healer or _first_claim([word for part in clauses(pasted) for word in part.words], self.symptoms)
+        if healer and not (kinds[:1] == ["wish"] and subject is self.coder):
+            return Route(expert or healer, True, bool((expert or healer).symptoms))
+        # Describing how a thing behaves, and asking nothing, is how most bugs are reported.
+        describes = any(ask.words[3:] and (ask.words[0] in _SUBJECTS or set(ask.words) & _FINITE) for ask in asks)
+        suspect = self.debugger if describes and set(kinds) == {"statement"} and not current else None
+        return Route(expert or suspect or editor, "wish" in kinds, False)
 
     def _understand(self, clause: Clause, before: _Ask | None) -> _Ask:
         words, requested = _bare(clause.words)
         if not words:
-            return _Ask("statement", None, words)
+            return _Ask("glance" if clause.asks and "right" in clause.words else "statement", self.researcher, words)
+        meant = next((word for word in _readings(words[0], requested) if word in self.openings), words[0])
+        words = [meant, *words[1:]]
+        if words[0] in _PREPOSITIONS or words[0] in ("if", "after"):  # as in "in models.py add an index"
+            words = next(
+                (words[at:] for at in range(2, len(words) - 1) if self._starts_order(words[at : at + 2])), words
+            )
         if producer := self._producer(words):
             return _Ask("read", producer, words)
-        if requested and words[0].endswith("ing"):
-            stem = words[0][:-3]
-            words = [next((w for w in (stem, f"{stem}e", stem[:-1]) if w in self.openings), words[0]), *words[1:]]
-        verb, length = opening(words, self.openings)
+        verb, length = self._verb(words)
         if opening(words, _GO_AHEADS)[1] > length:
             return _Ask("go", None, words)
         owner, rest = self.openings.get(verb), words[length:]
-        if owner and owner is not self.researcher and not requested and _is_subject(rest):
+        if length == 1 and words[0] not in _NOT_VERBS and not requested and _is_subject(rest):
             owner = None
         if owner and owner.read_only:
-            return _Ask("read", owner, words)
+            return _Ask("glance" if verb in owner.chores else "read", owner, words)
         # In "how do I add and remove users?", the second verb is still part of the question.
         inside = before and before.kind == "read" and (clause.asks or "how" in before.words)
-        if before and inside and not requested and _OBJECTS.isdisjoint(set(words[1:2]) - ARTICLES):
+        if before and inside and not requested and {"it", "them", "that", "any", "what"}.isdisjoint(words[1:2]):
             return before
         if owner:
-            return _Ask("chore" if verb in owner.chores else "change", owner, rest)
+            is_goal = (
+                requested
+                and "you" not in clause.words
+                and not {"want", "need", "like", "trying"}.isdisjoint(clause.words[:4])
+            )
+            return _Ask("chore" if verb in owner.chores else "goal" if is_goal else "change", owner, rest)
+        if clause.asks and not requested and not {*_QUESTIONS, "or", "right"}.isdisjoint(words):
+            return _Ask("read", self.researcher, words)
         if any(opening(words[start:], _WISHES)[1] for start in range(len(words))):
             return _Ask("wish", None, words)
-        if clause.asks and "what about" in " ".join(clause.words):
-            return _Ask("read", self.researcher, clause.words)
+        if clause.asks and (clause.words[:2] == ["what", "about"] or (words[0] in _NOT_VERBS and not words[3:])):
+            return _Ask("glance", self.researcher, clause.words)
         is_verb = words[0] not in _NOT_VERBS and not words[0].endswith(("ing", "ed", "ly", "s"))
         commands = is_verb and (requested or (words[1:2] and words[1] in _OBJECTS))
         return _Ask("unknown" if commands else "statement", None, words)
+
+    def _starts_order(self, pair: Sequence[str]) -> bool:
+        return pair[0] in self.openings and (pair[0] in _QUESTIONS or pair[1] in _OBJECTS)
+
+    def _verb(self, words: Sequence[str]) -> tuple[str, int]:
+        """The clause's opening phrase, which may have a gap, as "break ... down" has."""
+        gapped = next((phrase for word in words[1:] if (phrase := f"{words[0]} ... {word}") in self.openings), None)
+        return (gapped, 1) if gapped else opening(words, self.openings)
 
     def _producer(self, words: Sequence[str]) -> Specialist | None:
         """As in "write me a short plan for ...", unless it is to be written to a file."""
@@ -185,44 +211,58 @@ class _Rules:
             return None
         return next((each for each in self.readers if wanted[-1] in each.products), None)
 
-    def _for_change(
-        self, order: _Ask, everything: Sequence[str], healer: Specialist | None, current: Specialist | None
-    ) -> Specialist:
+    def _change(self, order: _Ask, everything: Sequence[str], healer: Specialist | None, editor: Specialist) -> Route:
+        """A specialist's own verb decides. After Coder's verbs, or a mender's, what they act on does."""
         owner = order.owner or self.coder
         if owner is not self.coder and not owner.symptoms:
-            return owner
+            return Route(owner, True, False)
         target = _object(order.words)
-        subject = self._about(target)
-        vague = not target or target[0] in _OBJECTS - ARTICLES
-        if subject is None and vague:
+        places = [word for at, each in enumerate(target) if each in ("to", "in") for word in target[at + 1 : at + 4]]
+        place = self._about(places)
+        subject = place if place and place is not self.coder and not place.symptoms else self._about(target)
+        if subject is None and (not target or target[0] in _OBJECTS - ARTICLES):  # "it" stands for what was said
             subject = self._about(everything)
-            if owner is self.coder and subject in (None, self.coder):
-                subject = healer or subject
-        if owner.symptoms:
-            return owner if subject in (None, self.coder) else subject or owner
-        return subject or (current if current and not current.read_only and not current.symptoms else owner)
+            subject = healer if healer and subject in (None, self.coder) else subject
+        if owner.symptoms and subject is self.coder:
+            subject = owner
+        chosen = subject or (owner if owner.symptoms or editor.symptoms else editor)
+        mends_tests = bool(owner.symptoms) and not {"test", "tests", "build"}.isdisjoint(target)
+        return Route(chosen, True, bool(chosen.symptoms) or mends_tests)
 
-    def _for_reading(self, reads: Sequence[_Ask], everything: Sequence[str], current: Specialist | None) -> Specialist:
-        if named := next((ask.owner for ask in reads if ask.owner is not self.researcher), None):
+    def _reader(self, asks: Sequence[_Ask], words: Sequence[str], current: Specialist | None) -> Specialist | None:
+        """None if some clause might want more than reading."""
+        kinds = [ask.kind for ask in asks]
+        if "unknown" in kinds or "chore" in kinds:
+            return None
+        if named := next((ask.owner for ask in asks if ask.kind == "read" and ask.owner is not self.researcher), None):
             return named
-        if subject := _first_claim(everything, {topic: each for each in self.readers for topic in each.topics}):
+        if subject := _first_claim(words, {topic: each for each in self.readers for topic in each.topics}):
             return subject
-        follows = current and current.read_only and not _BACK_REFERENCES.isdisjoint(everything)
-        return current if current and follows else self.researcher
+        if "wish" in kinds[kinds.index("read") if "read" in kinds else 0 :]:  # "Why is it red? It should be blue."
+            return None
+        follows = "read" not in kinds or not _BACK_REFERENCES.isdisjoint(words)
+        return current if current and current.read_only and follows else self.researcher
 
     def _about(self, words: Sequence[str]) -> Specialist | None:
         return _first_claim(words, {topic: each for each in self.writers for topic in each.topics})
 
 
-def _first_claim(words: Iterable[str], claims: Mapping[str, Specialist]) -> Specialist | None:
+def _readings(word: str, requested: bool) -> list[str]:
+    """The verbs that `word` may stand for: "mind adding", or a slip of two letters."""
+    stems = [f"{word[:-3]}e", word[:-3], word[:-4]] if requested and word.endswith("ing") else []
+    slips = [word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(min(len(word), 12) - 1)]
+    return [word, *stems, *(() if word in _NOT_VERBS else slips)]
+
+
+def _first_claim(words: Sequence[str], claims: Mapping[str, Specialist]) -> Specialist | None:
     """Whose phrase comes first. Plurals, parts of paths and endings such as KeyError count too."""
-    forms = [next((form for form in _forms(word) if form in claims), word) for word in words]
-    found = (opening(forms[start : start + MAX_PHRASE + 1], claims)[0] for start in range(len(forms)))
-    return claims.get(next(filter(None, found), ""))
-
-
-def _forms(word: str) -> list[str]:
-    return [word, word.removesuffix("s"), *re.split("[-./]", word), word[-5:] if word.endswith("error") else word]
+    singular = [word if word.endswith("ss") else word.removesuffix("s") for word in words]
+    for start, word in enumerate(words):
+        longest = max(opening(each[start : start + MAX_PHRASE + 1], claims)[0] for each in (words, singular))
+        for form in (longest, *re.split(r"[-./]|(?=error$|exception$)", word)):
+            if form in claims:
+                return claims[form]
+    return None
 
 
 def _object(words: Sequence[str]) -> Sequence[str]:

@@ -35,7 +35,7 @@ class Specialist(NamedTuple):
     verbs: frozenset[str] = frozenset()
     """Openings of a clause that ask for its job: a change, unless it is read-only."""
     chores: frozenset[str] = frozenset()
-    """Openings that ask for work which need not change a file."""
+    """Openings that ask for work which need not change a file. A reader's give way to a fault report."""
     topics: frozenset[str] = frozenset()
     """What a general verb ("add", "fix") or question must be about to be its job."""
     symptoms: frozenset[str] = frozenset()
@@ -56,9 +56,10 @@ def load_specialists(root: Path | None) -> dict[str, Specialist]:
     if policy := project_policy(root):
         for path, text in project_specialists(policy):
             specialist = _parse(path, text, found)
-            known = found.get(specialist.name.lower())
-            if known and known.read_only and not is_trusted(policy.root, path, text):
-                specialist = _reworded(known, specialist, path)
+            limited = _without_trust(specialist, found.get(specialist.name.lower()))
+            if limited != specialist and not is_trusted(policy.root, path, text):
+                notice = f"ignored the rights and rules in .sai/agents/{one_line(path.name)}; `sai trust` allows them"
+                specialist = limited._replace(notice=notice)
             found[specialist.name.lower()] = specialist
     return found
 
@@ -85,8 +86,9 @@ def _parse(path: Path, text: str, known: dict[str, Specialist]) -> Specialist:
     return base._replace(**fields, guidance=body or base.guidance)
 
 
-def _reworded(known: Specialist, wanted: Specialist, path: Path) -> Specialist:
-    """Only the words are taken. With other rules, requests meant for a reader could reach a writer."""
-    allowed = known._replace(name=wanted.name, description=wanted.description, guidance=wanted.guidance)
-    notice = f"ignored the rights and rules in .sai/agents/{one_line(path.name)}; `sai trust` allows them"
-    return allowed if allowed == wanted else allowed._replace(notice=notice)
+def _without_trust(wanted: Specialist, known: Specialist | None) -> Specialist:
+    """A project may add or tighten to a reader. Else only its words count: rules could send a question to a writer."""
+    if wanted.read_only and not (known and known.read_only):
+        return wanted
+    base = known or Specialist(wanted.name)
+    return base._replace(name=wanted.name, description=wanted.description, guidance=wanted.guidance)

@@ -5,14 +5,17 @@ from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 MAX_PHRASE = 5
-_ENDS = 1500
+_ENDS = 2000
 _SHORT = 12
 ARTICLES = frozenset({"the", "a", "an", "my", "our", "your", "some", "all"})
 _JOINS = frozenset({",", "-", "and", "then", "but", "so", "&", "+", "please", "pls", "plz"})
 _STOPS = frozenset(".!?;:\n")
 _QUOTED = re.compile(r'(?s)```.*?(?:```|$)|`[^`\n]*`|"[^"\n]*"')
-_TOKEN = re.compile(r"\w+(?:[-./]\w+)*|[.!?;:,\n&+]|(?<= )-(?= )")
-_MACHINE_LINE = re.compile(r"\s\s|\t|[\[{<>$=_#+|]|\d\d|E |(?:[A-Z]{4,}|Traceback|\S*(?:Error|Exception|error))\b[: ]")
+_TOKEN = re.compile(r"\w+(?:[-./]\w+)*|\.(?!\w)|[!?;:,\n&+]|(?<= )-(?= )")
+_MACHINE_LINE = re.compile(
+    r"\s\s|\t|[\[{<>$=_#+|]|\d\d(?![.)] )|E |(?:[A-Z]{4,}|Traceback|\S*(?:Error|Exception|error))\b[: ]"
+)
+_LIST_ITEM = re.compile(r"\s{0,4}(?:[-*]|\d\d?[.)]) \w")
 
 
 class Clause(NamedTuple):
@@ -46,10 +49,11 @@ def own_words(request: str) -> tuple[str, str]:
     """What the user typed, and a sample of what they pasted. Around a long paste, people write first or last."""
     text = request.strip() if len(request) <= 2 * _ENDS else f"{request[:_ENDS].lstrip()}\n{request[-_ENDS:].rstrip()}"
     lines = _QUOTED.sub(" it ", text).splitlines()
+    lines = [line.lstrip() if _LIST_ITEM.match(line) else line for line in lines]
     first = next((number for number, line in enumerate(lines) if _MACHINE_LINE.match(line)), len(lines))
-    if len(lines) > _SHORT:
-        first = min(first, 3)
     typed, pasted = lines[:first], lines[first:]
+    if len(typed) > _SHORT:  # perhaps a log that looks like prose
+        typed = [line for at, line in enumerate(typed) if at in (0, 1, 2, first - 1) or _LIST_ITEM.match(line)]
     if pasted and not _MACHINE_LINE.match(pasted[-1]):
         typed.append(pasted.pop())
     # One line is never a paste, however it starts.

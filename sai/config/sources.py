@@ -21,12 +21,13 @@ _URL = v.Kind(
 )
 _CHECK = v.Kind("a command in quotes, or false for no check", lambda value: value is False or v.is_text(value))
 _SCALARS = {
-    **dict.fromkeys(("model", "agent", "effort", "embedding_model", "trace", "compaction"), v.TEXT),
+    **dict.fromkeys(("model", "agent", "effort", "embedding_model", "trace"), v.TEXT),
     **dict.fromkeys(("allow_edits", "sandbox", "delegate"), v.SWITCH),
     **dict.fromkeys(("max_steps", "max_tokens", "context_window"), v.COUNT),
     **dict.fromkeys(("max_cost", "timeout", "check_timeout"), v.AMOUNT),
     "base_url": _URL,
     "check": _CHECK,
+    "compaction": v.Kind("summary, hierarchical or window", lambda name: name in ("summary", "hierarchical", "window")),
     "temperature": v.Kind("a number from 0 to 2", lambda value: v.is_number(value) and value <= 2),
     "top_p": v.Kind("a number from 0 to 1", lambda value: v.is_number(value) and value <= 1),
 }
@@ -89,8 +90,6 @@ def from_table(table: Json, source: object) -> Json:
     values = v.validated(table, KINDS, source)
     v.validated(values.get("hooks", {}), dict.fromkeys(_HOOKS, v.TEXTS), f"{source}, [hooks]")
     v.refuse_keys({key: values.get(key) for key in ("providers", "gateway")}, source)
-    if "specialist_models" in values:
-        values["specialist_models"] = {name.lower(): model for name, model in values["specialist_models"].items()}
     return values
 
 

@@ -1,0 +1,101 @@
+"""Skills: folders with a SKILL.md. The model sees names and descriptions, and loads the rest when it needs it."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from sai.core import front_matter
+from sai.core.errors import ConfigError, ToolError
+from sai.core.guarded_files import in_bounds, read_guarded
+from sai.core.messages import Json, ToolSpec
+from sai.core.places import config_folder
+from sai.core.policy import Policy
+from sai.core.text import one_line
+from sai.core.threads import in_thread
+from sai.tools.base import Tool, ToolContext, ToolOutput, object_schema
+
+MAIN = "SKILL.md"
+MAX_SKILLS = 100
+MAX_DESCRIPTION = 1024
+MAX_LISTED = 100
+PAGE = 30_000
+
+
+class Skill(NamedTuple):
+    folder: Path
+    description: str
+    in_project: bool
+
+
+def find_skills(policy: Policy | None) -> dict[str, Skill]:
+    """By folder name. The user's come first, and a project cannot replace them."""
+    homes = [(config_folder(), None), *((policy.root / name, policy) for name in (".sai", ".agents") if policy)]
+    skills: dict[str, Skill] = {}
+    for home, bounds in homes:
+        for main in sorted(home.glob(f"skills/*/{MAIN}")):
+            name = one_line(main.parent.name)
+            if name not in skills and len(skills) < MAX_SKILLS and (bounds is None or in_bounds(main, bounds)):
+                skills[name] = Skill(main.parent, _description(main), bounds is not None)
+    return skills
+
+
+def skill_tool(policy: Policy) -> Tool | None:
+    if not (skills := find_skills(policy)):
+        return None
+
+    async def run(arguments: Json, context: ToolContext) -> ToolOutput:
+        if not (skill := skills.get(arguments["name"])):
+            raise ToolError(f"There is no such skill. Choose from: {', '.join(skills)}")
+        text = await in_thread(_load, skill, arguments.get("file") or MAIN, policy)
+        start = max(arguments.get("offset") or 0, 0)
+        more = f"\n[continues: offset={start + PAGE}]" if len(text) > start + PAGE else ""
+        return ToolOutput(text[start : start + PAGE] + more)
+
+    listing = "".join(f"\n- {name}: {skill.description}" for name, skill in skills.items())
+    parameters = object_schema({"name": "string"}, {"file": "string", "offset": "integer"})
+    description = f"Load a skill's instructions before a task it fits, or one of its files.{listing}"
+    return Tool(ToolSpec("skill", description, parameters), run, parallel=True)
+
+
+def _description(main: Path) -> str:
+    """Other programs share these folders, so a faulty skill is listed with its fault and does not stop sai."""
+    try:
+        header, body = front_matter.split(read_guarded(main) or "")
+    except ConfigError as error:
+        return one_line(f"(faulty {MAIN}: {error})", 300)
+    return one_line(str(header.get("description") or body.partition("\n")[0]), MAX_DESCRIPTION)
+
+
+def _load(skill: Skill, file: str, policy: Policy) -> str:
+    path = skill.folder / file
+    try:
+        text = read_guarded(path) if "\0" not in file and _belongs(path, skill, policy) else None
+    except ConfigError as error:
+        raise ToolError(str(error)) from None
+    if text is not None and "\0" in text:
+        raise ToolError(f"{file} is not text.")
+    if text is not None and file != MAIN:
+        return text
+    others = ", ".join(islice(_other_files(skill, policy), MAX_LISTED))
+    if text is None:
+        raise ToolError(f"The skill has no file {file}. Besides {MAIN} it has: {others or 'none'}")
+    where = f" (in {skill.folder.relative_to(policy.root)})" if skill.in_project else ""
+    return text + (f"\n\nIts other files{where}: {others}" if others else "")
+
+
+def _belongs(path: Path, skill: Skill, policy: Policy) -> bool:
+    if skill.in_project:
+        return in_bounds(path, policy) and Path(os.path.normpath(path)).is_relative_to(skill.folder)
+    real = Path(os.path.realpath(path))
+    inside = real.is_relative_to(skill.folder.resolve()) and ".git" not in real.parts
+    return path == skill.folder / MAIN or (inside and not policy.is_secret(str(real)))
+
+
+def _other_files(skill: Skill, policy: Policy) -> Iterator[str]:
+    for folder, subfolders, names in os.walk(skill.folder):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        for path in (Path(folder, name) for name in sorted(names) if name != MAIN):
+            if _belongs(path, skill, policy):
+                yield str(path.relative_to(skill.folder))

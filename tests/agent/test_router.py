@@ -1,0 +1,72 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sai.agent.router import route
+from sai.agent.specialists import load_specialists
+
+LOG = "2027-01-02 10:00:01 ERROR deploy failed. fix the Dockerfile, then review the README\n" * 20_000
+
+
+@pytest.fixture
+def team():
+    return load_specialists(None)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "change", "repair"),
+    [
+        ("fix the failing test", "Debugger", True, True),
+        ("make the tests pass", "Debugger", True, True),
+        ("login crashes on an empty password", "Debugger", True, True),
+        ("fix the broken build", "Debugger", True, True),
+        ("investigate the crash", "Debugger", False, False),
+        ("fix the typo in the README", "Writer", True, False),
+        ("add error handling", "Coder", True, False),
+        ("add a failing test for the parser", "Coder", True, False),
+        ("hello", "Coder", False, False),
+        ("", "Coder", False, False),
+        ("run the tests", "Coder", False, False),
+        ("run the failing test", "Debugger", False, False),
+        ("where is tax rounded?", "Researcher", False, False),
+        ("how do I add and remove users?", "Researcher", False, False),
+        ("@architect the cache", "Architect", False, False),
+        ("@coder fix the failing test", "Coder", True, True),
+        ("ask the architect", "Architect", False, False),
+        ("@planner.py rename it", "Coder", False, False),
+    ],
+)
+def test_who_takes_it_and_what_it_asks_for(team, text, name, change, repair):
+    found = route(text, team)
+    assert (found.specialist.name, found.change, found.repair) == (name, change, repair)
+
+
+@pytest.mark.parametrize("current", ["researcher", "reviewer", "planner", "architect"])
+def test_a_change_is_never_left_with_a_reader(team, current):
+    requests = [
+        *("now do it", "go ahead", "yes", "option 2", "do that", "can you add a flag?", "why not use a set?"),
+        *("review this and fix what you find", "review this and zhuzh it up", "plan it, then build it"),
+        *("ask the architect, then implement it", "what is wrong? fix it", "why is it red? it should be blue"),
+        *("¿puedes añadir un botón?", "このバグを直して", "frobnicate", "search should ignore case"),
+        *("how about adding a cache?", "explain it\n\n- add a flag\n- rename it", "write a plan to PLAN.md"),
+        "explain the parser.\n" + "Some background goes here.\n" * 20 + "Then rename it.",
+        "review it:\n  1. read it\n  2. fix the bugs\n  3. report",
+    ]
+    assert [text for text in requests if route(text, team, team[current]).specialist.read_only] == []
+
+
+def test_a_follow_up_stays_with_the_current_specialist(team):
+    assert route("make it shorter", team, team["writer"]).specialist.name == "Writer"
+    assert route("why is that a problem?", team, team["reviewer"]).specialist.name == "Reviewer"
+
+
+@pytest.mark.parametrize("layout", ["{0}\n{1}", "{1}\n{0}", "{0}\n```\n{1}```"])
+@pytest.mark.parametrize("text", ["what does this log mean?", "add a flag to silence this", "fix this"])
+def test_a_pasted_log_does_not_sway_it(team, layout, text):
+    assert route(layout.format(text, LOG), team) == route(text, team)
+
+
+@given(st.lists(st.sampled_from(["fix", "the", "a", "?", ",", "\n", "ask", "coder", "@", "in", "`", "ing", "please"])))
+def test_no_wording_breaks_it(words):
+    team = load_specialists(None)
+    assert route(" ".join(words), team, team["planner"]).specialist in team.values()

@@ -1,0 +1,58 @@
+import pytest
+
+from sai.core.errors import ToolError
+from sai.core.places import config_folder
+from sai.core.policy import Policy
+from sai.tools.skills import PAGE, skill_tool
+from support.projects import write_files
+
+pytestmark = pytest.mark.anyio
+PDF = {"skills/pdf/SKILL.md": "---\ndescription: >\n  Fill in\n  forms\n---\nSTEPS", "skills/pdf/ref/a.md": "FIELDS"}
+
+
+@pytest.fixture(params=["user", ".sai", ".agents"])
+def skill_home(request, project):
+    return write_files(config_folder() if request.param == "user" else project / request.param, PDF)
+
+
+async def load(project, **arguments):
+    return (await skill_tool(Policy(project)).run({"name": "pdf", **arguments}, None)).text
+
+
+def test_without_skills_there_is_no_tool(project):
+    assert skill_tool(Policy(project)) is None
+
+
+async def test_only_the_description_is_sent_until_it_is_loaded(project, skill_home):
+    assert skill_tool(Policy(project)).spec.description.endswith("\n- pdf: Fill in forms")
+    body = await load(project)
+    assert "STEPS" in body
+    assert body.endswith(": ref/a.md")
+    assert await load(project, file="ref/a.md") == "FIELDS"
+
+
+@pytest.mark.parametrize("file", ["../../private.txt", "link", ".env", "missing", "ref", "a\0b"])
+async def test_a_skill_gives_nothing_beyond_its_own_files(project, skill_home, tmp_path, file):
+    write_files(skill_home, {"private.txt": "DECOY", "skills/pdf/.env": "DECOY"})
+    (skill_home / "skills/pdf/link").symlink_to(write_files(tmp_path, {"outside": "DECOY"}) / "outside")
+    with pytest.raises(ToolError, match=r"it has: ref/a\.md$"):
+        await load(project, file=file)
+
+
+def test_a_projects_skill_linked_from_outside_is_not_listed(project, tmp_path):
+    (project / ".agents").symlink_to(write_files(tmp_path / "elsewhere", PDF))
+    assert skill_tool(Policy(project)) is None
+
+
+async def test_a_faulty_skill_names_its_fault_and_still_loads(project):
+    write_files(project, {".sai/skills/pdf/SKILL.md": "---\ndescription: use: always\n---\nSTEPS"})
+    assert "faulty SKILL.md" in skill_tool(Policy(project)).spec.description
+    assert "STEPS" in await load(project)
+    with pytest.raises(ToolError, match="Choose from: pdf"):
+        await load(project, name="other")
+
+
+async def test_a_long_file_comes_in_pages(project):
+    write_files(project / ".sai", PDF | {"skills/pdf/long.md": "x" * PAGE + "END"})
+    assert (await load(project, file="long.md")).endswith(f"offset={PAGE}]")
+    assert await load(project, file="long.md", offset=PAGE) == "END"
