@@ -44,7 +44,7 @@ _OBJECTS = ARTICLES | phrases("it, them, this, that, these, those, everything, a
 _NOT_VERBS = (
     _SUBORDINATE | _PREPOSITIONS | _FINITE | _OBJECTS
     | phrases("""i, im, ive, id, we, you, its, thats, theres, heres, not, never, especially, mainly, mostly, since,
-    given, whether, just, only, focus, ignore, skip, assume, consider, be, once, until, got, see, per, into, over, than""")
+    given, whether, focus, ignore, skip, assume, consider, be, once, until, got, see, per, into, over, than""")
 )  # fmt: skip
 _BACK_REFERENCES = phrases("""it, that, those, them, you, your, step, option, more, point, about, first, second, last,
     if, would, instead""")
