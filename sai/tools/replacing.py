@@ -104,7 +104,10 @@ def _fitted(new: str, wanted: list[str], actual: list[str]) -> str | None:
     if len(indents) < len(pairs) or widths != sorted(set(widths)):
         return None
     tabs = any("\t" in real for real in indents.values())
-    step = next((_width(given) // len(real) for given, real in indents.items() if given and real), 0) or TAB_WIDTH
+    # How many of the model's spaces make one of the file's tabs.
+    depths = [(0, 0), *((_width(given), real.count("\t")) for given, real in indents.items())]
+    (outer, outer_tabs), (inner, inner_tabs) = depths[-2:]
+    step = (inner - outer) // max(inner_tabs - outer_tabs, 1) or TAB_WIDTH
     # Lines that `new` repeats are not being changed, so they keep their own spacing.
     kept = {} if new == "\n".join(wanted) else dict(zip(wanted, actual, strict=True))
 

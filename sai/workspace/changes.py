@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from sai.core.decoding import decode, encode, with_lf
+from sai.core.policy import READ_ONLY_NAMES
+from sai.workspace.tree import name_of
 
 CONTEXT = 3
 MAX_COMPARED_LINES = 10_000
@@ -75,6 +77,12 @@ class Change:
     def verb(self) -> str:
         return "deleted" if not self.after else "changed" if self.before else "created"
 
+    @property
+    def is_structural(self) -> bool:
+        """Whether it is about a mere folder, which is undone with the rest but has nothing to review."""
+        kinds = {state.kind for state in (self.before, self.after) if state}
+        return kinds <= {"folder", "opaque"} and name_of(self.path).lower() not in READ_ONLY_NAMES
+
     def to(self, before: State | None, after: State | None) -> "Change":
         return Change(self.path, before, after, self.content, self.secret)
 
@@ -101,7 +109,7 @@ class Change:
             lines += [f"--- {old}", f"+++ {new}"]
         elif self.secret:
             lines.append("(a secret file: its content is not shown)")
-        elif len({self._bytes(self.before), self._bytes(self.after)} | {b""}) > 1 and self._differs():
+        elif self._differs() and (self._bytes(self.before), self._bytes(self.after)) != (b"", b""):
             lines.append(f"Binary files {old} and {new} differ")
         hunks = (f"@@ -{_span(hunk.old)} +{_span(hunk.new)} @@\n{hunk.body}" for hunk in self.hunks)
         return "\n".join(lines) + "\n" + "".join(hunks)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sai.core.errors import ToolError
 from sai.core.policy import Policy
-from sai.workspace.changes import Change, State, is_folder
+from sai.workspace.changes import Change, State
 from sai.workspace.ignore import Ignore
 from sai.workspace.lock import POLL, FolderLock
 from sai.workspace.noise import is_noise
@@ -117,7 +117,7 @@ class History:
 
     def revert(self, request: Request, changes: Sequence[Change]) -> list[str]:
         with self._held():
-            wanted = self._with_folders(request, changes)
+            wanted = request.with_folders(changes)
             outcome = restore(self._snapshot, [change.reversed() for change in wanted])
             self._set_aside(wanted, outcome)
             self._record(request, outcome.made, set())
@@ -129,7 +129,7 @@ class History:
     def swapped(self, request: Request, changes: Sequence[Change]) -> Iterator[None]:
         with self._lock:
             with self._held():
-                net = self._with_folders(request, [request.net.get(change.path, change) for change in changes])
+                net = request.with_folders([request.net.get(change.path, change) for change in changes])
                 entry = Entry(os.urandom(8).hex(), self._owner, request.label)
                 self._store.save(entry, "swapped", [Row(each.path, each.before, each.after) for each in net])
                 self._mark("swapped", json.dumps(entry))
@@ -173,12 +173,12 @@ class History:
                 raise ToolError(f"could not restore {path!r}: {reason}; put that right, and run this again to finish")
             self._store.save(entry, "undone" if undoing else "done")
         shown = {row.path for row in rows if row.shown}
-        lost = {row.path for row in rows if undoing and row.before}
+        shown -= {folder for path in shown for folder in parents(path)}
         return UndoReport(
             entry.label,
             [change.path for change in outcome.made if change.path in shown],
             sorted(shown.intersection(outcome.conflicts)),
-            sorted((shown | lost).intersection(outcome.uncovered) | {row.path for row in rows if row.partial}),
+            sorted(shown.intersection(outcome.uncovered) | {row.path for row in rows if row.partial}),
             f"{'Undid' if undoing else 'Redid'}: {entry.label}",
         )
 
@@ -225,7 +225,7 @@ class History:
                     change.after = State("file", 0, "written after the crash")  # so undo reports a conflict
             self._record(request, batch, {change.path for change in shown})
         (self._folder / "command").unlink(missing_ok=True)
-        return shown
+        return [change for change in shown if not change.is_structural]
 
     def _record(self, request: Request, changes: Sequence[Change], shown: set[str]) -> None:
         rows = [request.row_for(each, each.path in shown) for each in changes if each.path not in request.swapped]
@@ -239,21 +239,6 @@ class History:
         request.net.update((row.path, self._snapshot.change(row.path, row.before, row.after)) for row in rows)
         request.shown.update(row.path for row in rows if row.shown)
         request.partial.update(row.path for row in rows if row.partial)
-
-    def _with_folders(self, request: Request, changes: Sequence[Change]) -> list[Change]:
-        """`changes`, and the folders that came or went with them."""
-        paths = {change.path for change in changes}
-        holders = {folder for path in paths for folder in parents(path)}
-        batches = {id(change.batch): change.batch for change in changes}.values()
-        others = [each for batch in batches for each in batch or request.net.values() if each.path not in paths]
-        whole = all(batches) and request.shown.isdisjoint(each.path for each in others)
-        folders = {
-            each.path: each
-            for each in others
-            if all(not state or state.kind in ("folder", "opaque") for state in (each.before, each.after))
-            and (whole or each.path in holders)
-        }
-        return [*changes, *folders.values()]
 
     def _set_aside(self, changes: Sequence[Change], outcome: Outcome) -> None:
         """A new .git is not in the store, so it cannot be deleted; it is moved out of the project instead."""
@@ -271,7 +256,7 @@ class History:
 
     def _shelve(self, label: str, made: Sequence[Change]) -> None:
         """Let `redo` bring back what these changes replaced."""
-        rows = [Row(each.path, each.after, each.before, not is_folder(each.before or each.after)) for each in made]
+        rows = [Row(each.path, each.after, each.before, not each.is_structural) for each in made]
         if rows:
             self._store.save(Entry(os.urandom(8).hex(), self._owner, label), "undone", rows)
 

@@ -42,14 +42,18 @@ def is_noise(change: Change, policy: Policy, ignore: Ignore, is_new: Callable[[s
     path = change.path
     if policy.is_read_only(path):
         return False
-    if {state.kind for state in (change.before, change.after) if state} <= {"folder", "opaque"}:
-        return True
+    if change.is_structural:
+        if change.after and change.after.kind == "opaque":
+            return True
+        if change.before and change.before.kind == "opaque":
+            return "cache" in name_of(path)  # the loss of anything else is worth naming
+        path += "/"
     if change.secret or is_sensitive(path) or name_of(path) == ".gitignore":
         return False
     if path.endswith(".pyc"):
         return True
     artifact = path.endswith(_ARTIFACTS) or ".egg-info/" in path
-    if (artifact or is_new(path)) and ignore.ignores(path):
+    if (artifact or is_new(change.path)) and ignore.ignores(path):
         return True
     return any(
         artifact or (is_new(folder) and any(os.path.exists((policy.root / folder).with_name(n)) for n in _BUILD_FILES))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sai.core.text import one_line, printable
 from sai.workspace.changes import Change, State
 from sai.workspace.ignore import Ignore
+from sai.workspace.tree import parents
 
 Mark = Mapping[str, Change]
 
@@ -28,6 +29,7 @@ class Request:
         self.net: dict[str, Change] = {}
         """From before the request to now, for each path that it touched: folders and build output too."""
         self.shown: set[str] = set()
+        """The paths among those that are more than caches and build output."""
         self.partial: set[str] = set()
         """Paths that someone else wrote between two of its changes. Their `before` is that person's version."""
         self.swapped: set[str] = set()
@@ -49,9 +51,22 @@ class Request:
             change, marked = self.net[path], since.get(path) if since else None
             if marked and marked.before == change.before:
                 change = change.to(marked.after, change.after)
-            if change.before != change.after:
+            if change.before != change.after and not change.is_structural:
                 found.append(change)
         return found
+
+    def with_folders(self, changes: Sequence[Change]) -> list[Change]:
+        """`changes`, and the folders that came or went with them."""
+        paths = {change.path for change in changes}
+        holders = {folder for path in paths for folder in parents(path)}
+        batches = {id(change.batch): change.batch for change in changes}.values()
+        others = [each for batch in batches for each in batch or self.net.values() if each.path not in paths]
+        whole = all(batches) and all(each.is_structural or each.path not in self.shown for each in others)
+        folders = {each.path: each for each in others if each.is_structural and (whole or each.path in holders)}
+        return [*changes, *folders.values()]
+
+    def is_idle(self) -> bool:
+        return all(self.net[path].before == self.net[path].after for path in self.shown.intersection(self.net))
 
 
 class Watched:

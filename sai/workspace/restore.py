@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sai.workspace.changes import Change, State, is_folder
 from sai.workspace.snapshot import Snapshot, stamped_time
-from sai.workspace.tree import name_of, parents
+from sai.workspace.tree import parents
 
 MAX_RESCUED_BYTES = 100_000_000
 """A file too large for a snapshot is still saved, up to this size, so that it can be replaced or removed."""
@@ -92,7 +92,7 @@ class _Restoration:
         for change in changes:
             if change.path in moves or (self._stored(change.after) and self._rescued(change)):
                 covered.append(change)
-            elif name_of(change.path) != "__pycache__":
+            else:
                 self.outcome.uncovered.append(change.path)
         return covered
 

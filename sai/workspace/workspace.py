@@ -126,7 +126,7 @@ class Workspace:
                 self.lock.release()
 
     def end(self) -> None:
-        self._idle = not self.changes()
+        self._idle = self._request.is_idle()
         self._note_idle(self._idle)
 
     def changes(self) -> list[Change]:
