@@ -44,7 +44,7 @@ class Confinement:
         self._cache = os.path.realpath(cache_folder("sandbox", project_key(policy.root)))
         self._own = [*map(os.path.realpath, own_folders()), scratch]
         self.readable = [*host.readable_paths(policy.root), *map(str, policy.readable)]
-        self._surveys: dict[str, Survey] = {}
+        self._surveys: dict[tuple[str, bool], Survey] = {}
         self._index_stamp: object = None
         self._past_secrets: set[str] | None = None
         self._lock = threading.Lock()
@@ -55,7 +55,7 @@ class Confinement:
         """Tells `output` what to blank, and adds to `notes` what had to be taken back."""
         repository = find_repository(self._policy.root)
         top = repository.top if repository and access.git else self._root
-        survey = self._surveys.setdefault(top, Survey(self._policy, top))
+        survey = self._surveys.setdefault((top, access.write), Survey(self._policy, top, links=access.write))
         found = survey.look()
         layout = self._layout(repository, found, access)
         values = {value for path in found.secrets for value in secrets.in_env_file(_text_of(path))}

@@ -50,7 +50,7 @@ def about_sandbox(output: str, failed: bool, access: Access, policy: Policy) -> 
     elif not access.write and refused_writes(denials, str(policy.root)):
         hints.append("The project was read-only for this command. /tmp is writable.")
     elif denials and not re.search(_CACHE, denials):
-        hints.append("The sandbox allows writes only to /tmp and the project, without .git, .sai and secret files.")
+        hints.append("The sandbox allows writes only to /tmp and the project, without .git, .sai, .env and hard links.")
     blocked = [line for line in output.splitlines() if re.search("(?i)permission denied|file type|regular files", line)]
     if any(policy.is_secret(word) for line in blocked for word in re.findall(r"[\w./-]+", line[:500])):
         hints.append("The sandbox masks .env files. Only the user can allow one, with the allow_secrets setting.")

@@ -1,12 +1,17 @@
 """Turns the policy and one command's access into rules for paths."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from sai.core.errors import ToolError
 from sai.sandbox.layout import Access, Mount, inside
 from sai.sandbox.repository import Repository, control_files, git_dirs
 from sai.sandbox.survey import Found
+
+MAX_MOUNTS = 1000  # bwrap's time grows with the square of their number
+_MAX_HARD_LINKS = 50  # more than this are a package store or a backup scheme, which must stay usable
 
 
 def project_mounts(root: str, repository: Repository | None, found: Found, access: Access) -> list[Mount]:
@@ -20,6 +25,11 @@ def project_mounts(root: str, repository: Repository | None, found: Found, acces
         if inside(path, root) and os.path.exists(path):
             granted = access.git and os.path.basename(path) == ".git" and os.path.isdir(path)
             mounts += _writable_git(path) if granted else [Mount("read", path)]
+    names = Counter(inode for _, inode, _ in found.linked)
+    shared = [path for path, inode, count in found.linked if count > names[inode] and inside(path, root)]
+    if len(shared) <= _MAX_HARD_LINKS:
+        # Writing to a file that has another name outside the project would change that one too.
+        mounts += [Mount("read", path) for path in shared]
     secrets = [
         path for path in map(os.path.realpath, found.secrets) if os.path.exists(path) and not os.path.isdir(path)
     ]
@@ -42,6 +52,11 @@ def hiding(folders: list[str], mounts: list[Mount]) -> Iterator[Mount]:
 def in_order(mounts: list[Mount]) -> list[Mount]:
     """Parents first, one rule for each path (the last given), and nothing below a hidden folder."""
     rules = {mount.path: mount for mount in mounts}
+    if len(rules) > MAX_MOUNTS:
+        raise ToolError(
+            f"The sandbox can protect at most {MAX_MOUNTS:,} .env files, repositories and sockets, and this project has"
+            " more. Work in a subfolder, or unmask test data with the allow_secrets setting."
+        )
     hidden = tuple(f"{mount.path}/" for mount in rules.values() if mount.kind == "hide")
     return [rules[path] for path in sorted(rules) if not path.startswith(hidden)]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from sai.core.policy import Policy
 
-_ASSIGNMENT = r"""(?:export\s+)?([\w.-]+)\s*[=:]\s*(?:"([^"]*)"?|'([^']*)'?|(.*?)(?:\s+#.*)?$)"""
+_ASSIGNMENT = r"""(?:export\s+)?([\w.-]+)\s*[=:]\s*(?:"([^"]*)"?|'([^']*)'?|(.*?)(?:\s#.*)?$)"""
 _SECRET_NAME = r"(?i)key|token|secret|pass|pwd|credential|auth|salt|private"
 # Blanking "development", "127.0.0.1" or a plain address wherever it appears would garble ordinary output.
 _ORDINARY = r".{0,7}|[a-z]{0,15}|[\d.:]{0,15}|\w+://[\w.:-]*(/[a-z\d_.]{0,12})*|[a-z_]{1,12}([./][a-z_]{1,12})+"
@@ -23,7 +23,7 @@ def in_env_file(text: str) -> set[str]:
     for line in text.splitlines():
         line = line.strip()
         if assignment := re.match(_ASSIGNMENT, line.lstrip("# ")):
-            name, value = assignment[1], assignment[2] or assignment[3] or assignment[4] or ""
+            name, value = assignment[1], (assignment[2] or assignment[3] or assignment[4] or "").strip()
             if not re.fullmatch(_ORDINARY, value):
                 values.add(value)
             elif value and re.search(_SECRET_NAME, name):

@@ -30,12 +30,15 @@ class Part(NamedTuple):
 def parts_of(line: str, depth: int = 0) -> Iterator[Part]:
     """Assignments, redirections that write, and whatever cannot be parsed are parts too, with no core."""
     root = Parser(Language(tree_sitter_bash.language())).parse(line.encode(errors="replace")).root_node
-    if root.has_error or depth > _MAX_NESTING:
+    if root.has_error:
         yield Part(["(unparsed)", line], [])
-    nodes = [root] if depth <= _MAX_NESTING else []
+    nodes = [(root, depth)]
     while nodes:
-        node = nodes.pop()
-        nodes += reversed(node.named_children)
+        node, depth = nodes.pop()
+        if depth > _MAX_NESTING:
+            yield Part(["(unparsed)", _text(node)], [])
+            continue
+        nodes += ((child, depth + (node.type == "command")) for child in reversed(node.named_children))
         if node.type == "command":
             yield from _command(_words(node), depth)
         elif _has_effect(node):

@@ -1,5 +1,6 @@
 """Finds the paths in a project that need a rule of their own, without listing every folder each time."""
 
+import contextlib
 import os
 import stat
 import threading
@@ -15,6 +16,8 @@ class Found(NamedTuple):
     secrets: list[str]
     protected: list[str]
     sealed: list[str]
+    linked: list[tuple[str, int, int]]
+    """Files with more than one name: path, inode and number of names."""
 
 
 class _Listing(NamedTuple):
@@ -26,14 +29,16 @@ class _Listing(NamedTuple):
 class Survey:
     """A folder is listed again only when its ctime has moved, which unlike its mtime no command can set back."""
 
-    def __init__(self, policy: Policy, top: str) -> None:
+    def __init__(self, policy: Policy, top: str, links: bool = False) -> None:
+        """Finding hard links costs a stat for each file."""
+        self._links = links
         self._policy = policy
         self._top = top
         self._listings: dict[str, _Listing] = {}
         self._lock = threading.Lock()
 
     def look(self) -> Found:
-        total = Found([], [], [])
+        found = []
         with self._lock:
             known, listings, folders = self._listings, {}, [self._top]
             for folder in folders:
@@ -46,15 +51,14 @@ class Survey:
                     continue
                 except OSError:
                     # Its owner could open it up again in mid-command, and read a secret that was never masked.
-                    total.sealed.append(folder)
+                    found.append(Found([], [], [folder], []))
                     continue
                 listings[folder] = listing
                 folders += listing.folders
                 if listing.found:
-                    for paths, more in zip(total, listing.found, strict=True):
-                        paths += more
+                    found.append(listing.found)
             self._listings = listings
-        return total
+        return Found(*([item for each in found for item in each[field]] for field in range(len(Found._fields))))
 
     def _list(self, folder: str, stamp: int) -> _Listing:
         # A second change within one tick of the file system's clock would leave the stamp as it is.
@@ -63,7 +67,7 @@ class Survey:
         os.lstat(folder + "/.")  # fails for a folder that can be listed but not entered
         prefix = (folder + "/").removeprefix(f"{self._policy.root}/")
         descend = os.path.basename(folder) not in GENERATED_FOLDERS or folder == self._top
-        folders, found = [], Found([], [], [])
+        folders, found = [], Found([], [], [], [])
         with os.scandir(folder) as entries:
             for entry in entries:
                 if entry.name.lower() in READ_ONLY_NAMES:
@@ -73,6 +77,11 @@ class Survey:
                         folders.append(entry.path)
                 elif self._policy.is_secret(prefix + entry.name):
                     found.secrets.append(entry.path)
-                elif not entry.is_file(follow_symlinks=False) and stat.S_ISSOCK(os.lstat(entry).st_mode):
-                    found.sealed.append(entry.path)
+                elif self._links or not entry.is_file(follow_symlinks=False):
+                    with contextlib.suppress(FileNotFoundError):
+                        status = entry.stat(follow_symlinks=False)
+                        if stat.S_ISSOCK(status.st_mode):
+                            found.sealed.append(entry.path)
+                        elif stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
+                            found.linked.append((entry.path, status.st_ino, status.st_nlink))
         return _Listing(stamp if settled else None, folders, found if any(found) else None)
