@@ -1,27 +1,22 @@
 """Telling apart the requests whose events reach one observer."""
 
-import asyncio
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Generic, TypeVar
 
-from sai.core.events import Event, Notice, Result
+from sai.core.events import Event, Result
 
 T = TypeVar("T")
 
 
 class PerRequest(Generic[T]):
-    """A value for each request. It lives in the request's task, and the tasks of its tool calls inherit it."""
+    """A value for each request, kept in the context that the request calls its observers in."""
 
     def __init__(self, begin: Callable[[], T]) -> None:
         self._begin = begin
-        self._current: ContextVar[tuple[object, T] | None] = ContextVar("request", default=None)
+        self._current: ContextVar[T | None] = ContextVar("request", default=None)
 
     def of(self, event: Event) -> T:
-        task, current = asyncio.current_task(), self._current.get()
-        # An agent run from inside a tool inherits its caller's value, until it announces itself.
-        announces = isinstance(event, Notice) and event.kind == "agent"
-        if current is None or (current[0] is not task and (announces or isinstance(event, Result))):
-            current = (task, self._begin())
-        self._current.set(None if isinstance(event, Result) else current)
-        return current[1]
+        value = self._current.get() or self._begin()
+        self._current.set(None if isinstance(event, Result) else value)
+        return value

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import re
 import socket
@@ -10,9 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from sai import Agent
 from sai.approval import Gate, Refused, Rights
 from sai.core.errors import ConfigError, ToolError
 from sai.core.events import discard
+from sai.testing import ScriptedModel, call
 from sai.tools.mcp import MAX_OUTPUT, McpServers
 from support.tool_calls import use
 
@@ -105,6 +108,31 @@ async def test_broken_servers_cost_a_warning_each(start):
     causes = ["no-such-program.*not found", "no answer", "variable NOT_SET", "args .* list", '"command" or a "url"']
     assert all(re.search(cause, text) for cause, text in zip(causes, start.warnings, strict=True)), start.warnings
     assert "s__pid" in tools
+
+
+async def test_a_stop_during_start_up_does_not_lose_the_server(start):
+    starting = asyncio.create_task(start(s=SMALL))
+    await asyncio.sleep(0.02)
+    starting.cancel()
+    await asyncio.wait([starting])
+    assert len(await start.servers.tools(discard)) == 10
+
+
+def test_an_agent_shows_the_whole_call_before_it_runs():
+    asked = []
+    model = ScriptedModel(call("s__pid", note="x" * 500), "Done.")
+    Agent(model, mcp={"s": SMALL}, approve=lambda request: not asked.append(request)).ask("go")
+    pid = model.requests[1]["messages"][-1]["content"]
+    assert [request.description for request in asked] == [f's__pid {{"note": "{"x" * 500}"}}']
+    assert pid.isdigit()
+
+
+def test_a_forgotten_server_ends():
+    tools = asyncio.run(McpServers({"s": SMALL}).tools(discard))
+    pid = asyncio.run(use(next(tool for tool in tools if tool.spec.name == "s__pid"))).text
+    del tools
+    gc.collect()
+    assert ends(pid)
 
 
 def test_one_server_serves_several_event_loops_until_closed(start):

@@ -139,7 +139,7 @@ class Documents:
     def _passages(self, view: _View, ids: Iterable[int]) -> list[Passage]:
         with open_index() as index:
             found = index.read(islice(ids, self.count))
-        return [Passage(*view.names[file_of(at)], *chunk) for at, chunk in found.items()]
+        return [Passage._make(view.names[file_of(at)] + chunk) for at, chunk in found.items()]
 
     async def _refresh(self, emit: Emit) -> _View:
         sources, previous = self._sources, self._view
