@@ -39,13 +39,12 @@ def stacks_in(failure: str, sources: Sources) -> list[list[Frame]]:
             stacks.append([])
             innermost_first = "most recent call first" in line
         elif (test := _TEST_ID.match(line)) and (source := sources.find(test[1])):
-            name = test[2].replace("::", ".")
-            places = [
-                each for each in sources.named(source, name.rpartition(".")[2]) if name.endswith(each.about.full_name)
-            ]
-            if places and not any(frame.place == places[0] for stack in stacks for frame in stack):
-                stacks += [[Frame(places[0], places[0].about.end)], []]
-        elif (found := _FRAME.search(line)) and not re.search(r"\dWarning: |: (\w*Warning|warning):", line):
+            # Its class stands in for a test that is inherited or generated.
+            names = test[2].replace("::", ".")
+            places = [Place(source, each) for each in source.definitions if f".{each.full_name}." in f".{names}."]
+            if places and not any(frame.place == places[-1] for stack in stacks for frame in stack):
+                stacks += [[Frame(places[-1], places[-1].about.end)], []]
+        elif (found := _FRAME.search(line)) and not re.search(r": \w*[Ww]arning:", line):
             path, number = filter(None, found.groups())
             if (source := sources.find(path)) and 0 < int(number) <= len(source.lines):
                 frame = Frame(place_at(source, int(number)), int(number))

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from sai.core.errors import ToolError
@@ -40,7 +41,7 @@ class Source:
 
     @cached_property
     def imports(self) -> list[tuple[str, str, str]]:
-        """(local name, module, name there). The last is "" for the module itself; all three are "*" but the module."""
+        """(local name, module, name there). The last is "" for the module itself. Both names may be "*"."""
         if not self.is_python:
             return [("*", module, "*") for module in _RELATIVE_IMPORT.findall(self.text)]
         found = []
@@ -129,9 +130,12 @@ class Sources:
 
     def anywhere(self, start: Source, name: str) -> list[Place]:
         """Every definition of that name in the files around `start`, nearest first."""
+        return [place for source in self.nearby(start) for place in self.named(source, name)]
+
+    def nearby(self, start: Source) -> list[Source]:
         if start not in self._nearby:
-            self._nearby[start] = [each for each, _ in zip(self._around(start), range(MOST_NEARBY), strict=False)]
-        return [place for source in self._nearby[start] for place in self.named(source, name)]
+            self._nearby[start] = list(islice(self._around(start), MOST_NEARBY)) if grammar_of(start.path) else []
+        return self._nearby[start]
 
     def _around(self, start: Source) -> Iterator[Source]:
         found = [start]
@@ -140,15 +144,18 @@ class Sources:
             for _, module, name in source.imports:
                 imported = (self._module(source, module), self._submodule(source, module, name))
                 found += [each for each in imported if each and each not in found]
-        family = (grammar_of(start.path) or "").replace("typescript", "javascript").partition(".")[0]
+        # Python finds what no import names, such as plugins and fixtures, only within the packages in use.
+        tops = {f"{each.path.partition('/')[0]}/" for each in found}
+        packages = ("conftest.py", *tops) if start.is_python and len(found) > 1 else ""
         mentioned = set(re.findall(r"\w+", start.text))
         paths = [
-            ((name.partition(".")[0] not in mentioned, -_closeness(path, start.path)), path)
+            (name.partition(".")[0] not in mentioned, -_closeness(path, start.path), path)
             for name, paths in self._by_name.items()
-            if family and (grammar_of(name) or "").replace("typescript", "javascript").startswith(f"{family}.")
+            if _family(name) == _family(start.path)
             for path in paths
+            if path.startswith(packages)
         ]
-        yield from (other for _, path in sorted(paths) if (other := self.read(path)) and other not in found)
+        yield from (other for *_, path in sorted(paths) if (other := self.read(path)) and other not in found)
 
     def _submodule(self, source: Source, module: str, name: str) -> Source | None:
         dot = "" if module.endswith(".") else "."
@@ -175,6 +182,10 @@ class Sources:
             existing = (path for path in paths if os.path.isfile(f"{self.workspace.root}/{path}"))
             self._modules[folder, module] = next(filter(None, map(self.read, existing)), None)
         return self._modules[folder, module]
+
+
+def _family(path: str) -> str:
+    return (grammar_of(path) or "").partition(".")[0].replace("typescript", "javascript")
 
 
 def _closeness(path: str, other: str) -> int:

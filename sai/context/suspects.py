@@ -12,6 +12,7 @@ from sai.context.clues import Frame
 from sai.context.sources import Place, Source, Sources
 
 MOST_FOLLOWED = 120
+MOST_NAMESAKES = 30
 ONWARD = 0.6
 """The share that passes from a function to the only one that it calls."""
 OUTWARD = 0.6
@@ -43,7 +44,7 @@ class Ranking:
         self._topic: set[str] = set()
         self._types: set[str] = set()
         self._home: Source | None = None
-        self._failing = ""
+        self._failing = self._failing_lines = ""
 
     def add(self, place: Place, weight: float) -> None:
         self._home = self._home or place.source
@@ -59,9 +60,11 @@ class Ranking:
             if self.in_test(place):
                 self.add(place, weight * OUTWARD ** min(depth, 2))
                 self._failing += place.text
+                self._failing_lines += place.source.lines[line - 1]
                 self._topic |= _parts(place.about.name) - {"test"}
                 subject = re.sub(r"^[tT]est_?", "", place.about.name)
                 self._share(self._program(self.sources.anywhere(self._home, subject)), weight / 2)
+                self._share(_setup_of(place), weight / 2)
             else:
                 self.add(place, 1.5 * weight * OUTWARD**depth)
                 depth += 1
@@ -71,16 +74,30 @@ class Ranking:
         return self.is_test(place.source.path) or place.about.owner == "tests"
 
     def ranked(self) -> list[Place]:
+        self._add_namesakes()
         followed: set[Place] = set()
         while len(followed) < MOST_FOLLOWED and (waiting := [each for each in self._pending if each not in followed]):
             place = max(waiting, key=self._pending.__getitem__)
             followed.add(place)
             links = list(self._links(place))
             onward = self._pending.pop(place) * (1 if self.in_test(place) or place.about.kind == "type" else ONWARD)
-            crowd = max(1, sum(weight for _, weight in links)) ** 0.5
+            crowd = math.sqrt(max(1, sum(weight for _, weight in links)))
             for targets, weight in links:
                 self._share(targets, onward * weight / crowd)
         return sorted(self.scores, key=lambda place: -self.scores[place] * self._prior(place))
+
+    def _add_namesakes(self) -> None:
+        """Code reached through a table or a visitor is named in no call, but often shares a word with the test."""
+        sources = self.sources.nearby(self._home) if self._home and self._topic else []
+        names: dict[str, list[tuple[Source, str]]] = {}
+        for source in (each for each in sources if not self.is_test(each.path)):
+            for name in sorted(source.words):
+                for part in _parts(name) & self._topic:
+                    names.setdefault(part, []).append((source, name))
+        for _, found in sorted(names.items()):
+            if len(found) <= MOST_NAMESAKES:
+                places = [each for pair in found for each in self.sources.named(*pair) if each.about.kind == "function"]
+                self._share(self._program(places), 0.3 / math.sqrt(len(self._topic)))
 
     def _share(self, places: list[Place], weight: float) -> None:
         for place in places:
@@ -93,14 +110,11 @@ class Ranking:
         """A fault is likelier in more code, and in code that shares words with the failing test's name."""
         if place.about.kind == "type":
             return 0.05
-        size = sum(bool(found[1]) for found in _NAME.finditer(place.text))
+        size = min(150, sum(bool(found[1]) for found in _NAME.finditer(place.text)))
         parts = _parts(place.about.name)
         kinship = len(parts & self._topic) / max(len(parts), 1)
-        return (
-            min(size, 60) ** 0.5
-            * (1 + 2 * kinship)
-            * (1 if place.about.kind == "function" or place in self._lines else 0.3)
-        )
+        only_stores = place.about.kind == "variable" or place.about.name in _CONSTRUCTORS
+        return math.sqrt(size) * (1 + 2 * kinship) * (0.3 if only_stores and place not in self._lines else 1)
 
     def _links(self, place: Place) -> Iterator[tuple[list[Place], float]]:
         """What each name in it may stand for, and how much that name matters."""
@@ -132,69 +146,72 @@ class Ranking:
         if not self.in_test(place) or self.in_test(target):
             return 1
         name = target.about.name
-        return 1 / (1 + 0.5 * math.log(max(1, place.source.text.count(name) / max(1, self._failing.count(name)))))
+        return 1 / (1 + math.log(max(1, place.source.text.count(name) / max(1, self._failing.count(name)))))
 
     def _members(self, place: Place) -> Iterator[tuple[list[Place], float]]:
         source, about = place
         members = [Place(source, each) for each in source.definitions if each.owner == about.full_name]
-        used = [
-            f"__{name}__"
-            for names, syntax in _IMPLICIT.items()
-            if re.search(syntax, self._failing)
-            for name in names.split()
-        ]
+        weights = dict.fromkeys((*_CONSTRUCTORS, about.name), 0.7)
+        for names, syntax in _IMPLICIT.items():
+            weight = 1 if re.search(syntax, self._failing_lines) else 0.4 if re.search(syntax, self._failing) else 0.1
+            weights |= {f"__{name}__": weight for name in names.split()}
         for member in members:
-            name = member.about.name
-            yield (
-                [member],
-                0.7
-                if name in (*_CONSTRUCTORS, about.name)
-                else 0.4
-                if name in used
-                else 0.3
-                if _parts(name) & self._topic
-                else 0.05,
-            )
+            yield [member], weights.get(member.about.name, 0.3 if _parts(member.about.name) & self._topic else 0.05)
 
     def _meanings(self, place: Place, chain: list[str]) -> Iterator[tuple[list[Place], float]]:
-        source, about = place
-        first, *attributes = chain
-        found = self.sources.lookup(source, first) if first else []
-        for length in range(len(chain), 1, -1):
-            if isinstance(module := self.sources.lookup(source, ".".join(chain[:length])), Source):
-                found, attributes = module, chain[length:]
-                break
-        while isinstance(found, Source) and attributes:
-            name = attributes.pop(0)
-            found = self.sources.lookup(found, name) or self._program(self.sources.anywhere(found, name))[:1]
-        if isinstance(found, Source):
-            return
-        if not found and source.is_python:
-            if any(local == first for local, _, _ in source.imports):
-                return  # It belongs to a library.
-            if self.in_test(place) and first in about.signature and first not in ("", "self"):
-                found = [each for each in self.sources.anywhere(source, first) if "fixture" in each.text][:1]
-        elif not found and first:
-            found = [
-                each
-                for each in self.sources.anywhere(self._home or source, first)
-                if each.about.kind != "variable" or first.isupper()
-            ]
+        """For `a.b.c`: what each part may be, and how sure that is. There are no types to go by, only names."""
+        found, attributes = self._through_modules(place.source, chain)
+        first = chain[0]
+        if not found and any(local == first for local, _, _ in place.source.imports):
+            return  # It belongs to a library.
+        if not found and first:
+            found = self._unimported(place, first)
         self._types.update(each.about.name for each in found if each.about.kind == "type")
         yield found, 0.3 if attributes else 1
-        for index, name in enumerate(attributes):
-            members = [
-                each
-                for each in self.sources.anywhere(self._home or source, name)
-                if (each.about.owner or not source.is_python) and (each.source is source or not self.in_test(each))
-            ]
-            owners = [about.owner] if first in ("self", "cls", "this") else [each.about.name for each in found]
-            if index == 0 and (own := [each for each in members if each.about.owner in owners]):
+        owners = [place.about.owner] if first in ("self", "cls", "this") else [each.about.name for each in found]
+        for name in attributes:
+            members = [each for each in self._anywhere(place, name) if each.about.owner or not each.source.is_python]
+            ordinary = name in _BUILT_IN_METHODS
+            if own := [each for each in members if each.about.owner in owners]:
                 yield own, 1
             elif known := [each for each in members if each.about.owner in self._types]:
-                yield known, 0.4 if name in _BUILT_IN_METHODS and not self.in_test(place) else 1
+                yield known, 0.4 if ordinary and not self.in_test(place) else 1
             else:
-                yield members, 0.1 if name in _BUILT_IN_METHODS else 0.8
+                yield members, 0.1 if ordinary else 0.8
+            owners = []
+
+    def _through_modules(self, source: Source, chain: list[str]) -> tuple[list[Place], list[str]]:
+        """The first definition that the chain reaches, and the attributes after it."""
+        found: list[Place] | Source = []
+        length = len(chain)
+        while length and not (found := self.sources.lookup(source, ".".join(chain[:length]))):
+            length -= 1
+        attributes = chain[max(length, 1) :]
+        while isinstance(found, Source):
+            if not attributes:
+                return [], []
+            name = attributes.pop(0)
+            found = self.sources.lookup(found, name) or self._program(self.sources.anywhere(found, name))[:1]
+        return found, attributes
+
+    def _unimported(self, place: Place, name: str) -> list[Place]:
+        """In Python that can only be a fixture; Go, C, Java and Rust see the files around them."""
+        if not place.source.is_python:
+            return [each for each in self._anywhere(place, name) if each.about.kind != "variable" or name.isupper()]
+        if self.in_test(place) and name in place.about.signature:
+            return [each for each in self.sources.anywhere(place.source, name) if "fixture" in each.text][:1]
+        return []
+
+    def _anywhere(self, place: Place, name: str) -> list[Place]:
+        found = self.sources.anywhere(self._home or place.source, name)
+        return [each for each in found if each.source is place.source or not self.in_test(each)]
+
+
+def _setup_of(test: Place) -> list[Place]:
+    """What its class prepares for it."""
+    owner = test.about.name if test.about.kind == "type" else test.about.owner
+    siblings = [each for each in test.source.definitions if owner and each.owner == owner]
+    return [Place(test.source, each) for each in siblings if each.kind == "variable" or "setup" in each.name.lower()]
 
 
 def _parts(name: str) -> set[str]:

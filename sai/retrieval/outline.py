@@ -120,6 +120,12 @@ def body_of(node: "Node") -> "Node | None":
     return (value if value and value.type in _LAMBDAS else node).child_by_field_name("body")
 
 
+def docstring_of(node: "Node") -> "Node | None":
+    body = body_of(node) if node.type == "function_definition" else None
+    first = next((each for each in (body or node).named_children if each.type != "comment"), None)
+    return first if first and first.type == "expression_statement" and first.children[0].type == "string" else None
+
+
 def last_line(node: "Node") -> int:
     row, column = node.end_point
     return row + 1 if column else row

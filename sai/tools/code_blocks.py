@@ -7,8 +7,8 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from sai.core.errors import ToolError
-from sai.retrieval.outline import body_of, declared_in, definitions, grammar_of, parse, syntax_error
-from sai.tools.splicing import PLACEHOLDER, docstring_of, kinship, splice, tokens
+from sai.retrieval.outline import body_of, declared_in, definitions, docstring_of, grammar_of, parse, syntax_error
+from sai.tools.splicing import PLACEHOLDER, kinship, splice, tokens
 from sai.workspace.workspace import Workspace
 
 _FENCE = re.compile(r"([ \t]*)(`{3,}|~{3,})([^`]*)")
@@ -64,6 +64,8 @@ def without_body(path: str, text: str, name: str) -> str | None:
 
 
 def _blocks(reply: str) -> Iterator[Block]:
+    if reply.lstrip().startswith("def ") and "```" not in reply:  # Asked for only code, it left out the fence too.
+        reply = f"```\n{reply}"
     lines = iter(reply.replace("\r\n", "\n").split("\n"))
     prose = ""
     for line in lines:

@@ -1,11 +1,11 @@
 """Putting the definitions of a piece of code into a file, and leaving the rest of the file as it is."""
 
-import posixpath
 import re
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, NamedTuple
 
-from sai.retrieval.outline import Definition, body_of, declared_in, last_line, parse, source
+from sai.retrieval.outline import Definition, body_of, declared_in, docstring_of, last_line, parse, source
+from sai.tools.imports import with_imports
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -16,8 +16,6 @@ PLACEHOLDER = re.compile(
     r"|.{0,40}(rest|remains?|stays?) (unchanged|the same))",
     re.IGNORECASE | re.MULTILINE,
 )
-_IMPORTS = ("import_statement", "import_from_statement", "import_declaration", "use_declaration", "preproc_include")
-_PREAMBLE = (*_IMPORTS, "future_import_statement", "package_clause", "package_declaration")
 _DEMONSTRATION = re.compile(r"(main|check|demo|example\w*|[tT]est\w*|\w*Tests?)")
 _VISIBILITY = re.compile(r"\s*(export default |export |pub(\(\w+\))? |)")
 _BARE = "Bare_"
@@ -57,7 +55,7 @@ def kinship(path: str, text: str, code: str) -> float:
         for piece in new
         if f"def {piece.about.name}(" not in text
     )
-    return 0.5 if any(re.search(call, text) for call in called) or _with_imports(path, text, code) != text else 0
+    return 0.5 if any(re.search(call, text) for call in called) or with_imports(path, text, code) != text else 0
 
 
 def splice(path: str, original: str, text: str, code: str) -> str:
@@ -81,7 +79,7 @@ def splice(path: str, original: str, text: str, code: str) -> str:
             changed = _replaced(text, match.about.start - 1, match.about.end, _successor(piece, match))
         if changed != text:
             text, old = changed, _pieces(path, changed)
-    return _with_imports(path, text, code)
+    return with_imports(path, text, code)
 
 
 def tokens(node: "Node", skip: "Node | None" = None) -> list[str]:
@@ -103,12 +101,6 @@ def tokens(node: "Node", skip: "Node | None" = None) -> list[str]:
                 else source(node).strip("'\"")
             )
     return found
-
-
-def docstring_of(node: "Node") -> "Node | None":
-    body = body_of(node) if node.type == "function_definition" else None
-    first = next((each for each in (body or node).named_children if each.type != "comment"), None)
-    return first if first and first.type == "expression_statement" and first.children[0].type == "string" else None
 
 
 def _pieces(path: str, text: str) -> list[Piece]:
@@ -165,10 +157,11 @@ def _is_meant(piece: Piece, new: list[Piece], old: list[Piece], code: str) -> bo
     if about.name in known:
         return about.name.isupper() or any(each.about.start > about.end for each in functions) or "print" not in code
     users = functions if not about.name.isupper() else [each for each in new + old if each is not piece]
-    assigned = rf"\b{about.name}\b ?(=[^=]|[,:)].*:$)"
+    assigned = rf"\b{re.escape(about.name)}\b ?(=[^=]|[,:)].*:$)"
     precedes = any(each.about.start > about.end for each in functions)
     return precedes or any(
-        about.name in _words(each.text) and not re.search(assigned, each.text, re.MULTILINE) for each in users
+        re.search(rf"\b{re.escape(about.name)}\b", each.text) and not re.search(assigned, each.text, re.MULTILINE)
+        for each in users
     )
 
 
@@ -210,7 +203,11 @@ def _successor(piece: Piece, old: Piece) -> list[str]:
     """The new lines, with the docstring, decorators and `export` that the model did not repeat."""
     lines = _shifted(piece, old.indent)
     body, docstring = body_of(piece.node), docstring_of(old.node)
-    if body and docstring and not docstring_of(piece.node):
+    if docstring and (given := docstring_of(piece.node)):
+        if len(source(given).split()) < len(source(docstring).split()):  # It was shown, or wrote, only the start.
+            first, last = given.start_point[0] + 1 - piece.about.start, last_line(given) - piece.about.start
+            lines[first : last + 1] = [lines[first].partition(source(given).split("\n")[0])[0] + source(docstring)]
+    elif body and docstring:
         row, column = body.start_point
         at = row + 1 - piece.about.start
         if before := piece.lines[at].encode()[:column].decode().strip():
@@ -266,62 +263,6 @@ def _inserted(text: str, piece: Piece, earlier: list[Piece], later: list[Piece],
     while at and above[at - 1].lstrip().startswith(("# ", "//", "/*", "*")):
         at -= 1
     return _replaced(text, at, at, lines + gap)
-
-
-def _with_imports(path: str, text: str, code: str) -> str:
-    """Adds the imports of `code` that the file uses and lacks."""
-    for statement, names in _imports(path, code):
-        root = parse(path, text)
-        assert root
-        present = _imports(path, text)
-        bound = {name for _, each in present for name in each} | {
-            each.name for each, _ in declared_in(root) if not each.owner
-        }
-        used = {word for word in tokens(root) if word.isidentifier()}
-        itself = re.search(
-            rf"(from|import) (\S*[./'\"])?{re.escape(posixpath.splitext(posixpath.basename(path))[0])}\b", statement
-        )
-        needed = names - bound if statement.startswith("#") else (names - bound) & used
-        if itself or not needed:
-            continue
-        narrower = next((old for old, each in present if "{" in old and each < names), None)
-        if narrower:
-            text = text.replace(narrower, statement, 1)
-            continue
-        code_starts = next((each.start for each, _ in declared_in(root) if each.kind != "variable"), len(text))
-        preamble = [each for each in root.named_children if each.type in _PREAMBLE or each == docstring_of(root)]
-        at = max(
-            (end for each in preamble if (end := last_line(each)) < code_starts), default=int(text.startswith("#!"))
-        )
-        text = _replaced(text, at, at, [statement] if present else [statement, ""])
-    return text
-
-
-def _imports(path: str, text: str) -> list[tuple[str, set[str]]]:
-    """Each import with the names that it binds; in Python and Go, one statement for each name."""
-    root = parse(path, text)
-    found: list[tuple[str, set[str]]] = []
-    for node in root.named_children if root else ():
-        if node.type not in _IMPORTS:
-            continue
-        statement = source(node).strip()
-        if names := node.children_by_field_name("name"):
-            start = statement.partition("import ")[0]
-            found += [(f"{start}import {source(name)}", {source(name).split()[-1].partition(".")[0]}) for name in names]
-        elif path.endswith(".go"):
-            found += [
-                (f"import {each[0]}", {each[1] or each[2]})
-                for each in re.finditer(r'(?:\b(?!import)(\w+) )?"(?:[^"]*/)?([^"]*)"', statement)
-            ]
-        elif statement.startswith("#"):
-            found.append((statement, {statement}))
-        elif "*" not in statement or " as " in statement:
-            found.append((statement, set(re.findall(r"(\w+)\s*(?=[,};]|from\b)", statement))))
-    return found
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text))
 
 
 def _replaced(text: str, start: int, end: int, lines: list[str]) -> str:

@@ -50,10 +50,7 @@ def test_a_small_project_is_shown_whole_with_the_program_first(project):
 def test_calls_are_followed_through_aliases_star_imports_and_methods(project):
     found = evidence(project, SHOP, failure_of(project, SHOP, "pytest", "-q"))
     assert [each.focus for each in found] == ["Cart.total", "with_tax", None]
-    assert (
-        found[0].text
-        == "from . import money as m\n\nclass Cart:\n    def total(self, price):\n        return m.with_tax(price)"
-    )
+    assert found[0].text == SHOP["src/shop/cart.py"].removesuffix("\n" + PADDING).replace("\n\n\n", "\n\n")
     assert "src/shop/money.py:1-2\n" in render(found)
 
 
@@ -61,7 +58,7 @@ def test_calls_are_followed_through_aliases_star_imports_and_methods(project):
     "failure",
     [
         'File "ROOT/a.py", line 2, in outer\nFile "ROOT/a.py", line 4, in inner',
-        'Thread 0x1 (most recent call first):\n  File "ROOT/a.py", line 4 in inner\n  File "ROOT/a.py", line 2 in outer',
+        'Thread 0x1 (most recent call first):\n  File "a.py", line 4 in inner\n  File "a.py", line 2 in outer',
         "a.py:2: in outer\n\x1b[31ma.py\x1b[0m:4: KeyError",
         "    at inner (ROOT/a.js:2:1)\n    at outer (file://ROOT/a.js:1:1)",
         "thread 'main' panicked at src/a.rs:2:5:",
@@ -113,7 +110,8 @@ def test_a_request_can_name_a_symbol_or_a_file(project):
 def test_output_cannot_point_outside_the_project_or_at_secrets(project, tmp_path):
     write_files(tmp_path, {"decoy.py": "decoy = 1\n"})
     (project / "link.py").symlink_to(tmp_path / "decoy.py")
-    failure = f'File "{tmp_path}/decoy.py", line 1\n../decoy.py:1\nlink.py:1\nprod.env:1\n.venv/x.py:1\na\0.py:1\n{"a" * 300}.py:1'
+    failure = f'File "{tmp_path}/decoy.py", line 1\n../decoy.py:1\n'
+    failure += f"link.py:1\nprod.env:1\n.venv/x.py:1\na\0.py:1\n{'a' * 300}.py:1"
     assert evidence(project, {"prod.env": "DECOY=1\n", ".venv/x.py": "x = 1\n"}, failure, "see prod.env") == []
 
 
@@ -127,3 +125,9 @@ def test_a_function_too_long_to_show_is_cut_and_not_offered_for_rewriting(projec
 def test_the_limit_holds(project, limit, line):
     failure = f"tests/test_cart.py:5: in test_it\nsrc/shop/cart.py:{line}: KeyError"
     assert len(render(evidence(project, SHOP, failure, "see money.py", limit))) <= limit
+
+
+def test_a_long_docstring_does_not_crowd_out_the_code(project):
+    text = 'def f():\n    """Short.\n\n' + "    More.\n" * 400 + '    """\n    boom()\n'
+    [found] = evidence(project, {"a.py": text}, "a.py:405: NameError")
+    assert (found.text, found.focus) == ('def f():\n    """Short."""\n    boom()', "f")

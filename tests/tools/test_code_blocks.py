@@ -53,6 +53,8 @@ def edits(project):
     "reply",
     [
         block(FIX),
+        FIX,
+        block('def add(a, b):\n    """Sum."""\n    return a + b'),
         f"```\n{FIX}\n",
         block(FIX).replace("\n", "\r\n"),
         "1. Like this:\n   ```py\n   def add(a, b):\n       return a + b\n   ```",
@@ -222,3 +224,16 @@ def test_without_body_keeps_what_describes_the_function():
     )
     assert without_body("a.py", SHOP, "empty") is None
     assert without_body("a.py", SHOP, "absent") is None
+
+
+@pytest.mark.parametrize(
+    ("path", "start", "imports", "expected"),
+    [
+        ("a.js", "import { a } from 'm';\n", "import { a, b } from 'm';\n", "import { a, b } from 'm';\n"),
+        ("a.go", 'package p\nimport "a"\n', 'import (\n"a"\n"b"\n"c"\n)\n', 'package p\nimport "a"\nimport "b"\n'),
+    ],
+)
+def test_no_import_is_doubled_or_left_unused(edits, path, start, imports, expected):
+    old = ("func" if path.endswith(".go") else "function") + " f() { a.x() }\n"
+    new = old.replace("a.x()", "a.x(b.y)")
+    assert edits(block(imports + new, ""), {path: start + old}) == {path: expected + new}

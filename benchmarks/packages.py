@@ -1,0 +1,120 @@
+"""One-line bugs in real packages: does the first message hold the faulty function, and does sai repair it?
+
+    python benchmarks/packages.py WORK
+    python benchmarks/packages.py WORK --sai .venv/bin/sai --base-url http://127.0.0.1:11434/v1 --model qwen3-coder
+
+The bugs in packages.json were drawn at random from operator swaps that make a package's own tests fail.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tarfile
+import time
+import venv
+from pathlib import Path
+
+from sai.checks.test_files import is_test_path
+from sai.context.evidence import gather
+from sai.core.policy import Policy
+from sai.retrieval.outline import definitions
+from sai.workspace.workspace import Workspace
+
+BUGS = json.loads(Path(__file__).with_suffix(".json").read_text())
+REQUEST = "fix the failing test"
+LIMITS = (12_000, 3_000)
+PYTEST = [".venv/bin/python", "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+
+
+def pristine(work, bug):
+    """The unpacked source distribution, with a venv of its own that has pytest and survives being copied."""
+    package, version = bug["package"], bug["version"]
+    folder, downloads = work / f"{package}-{version}", work / "sdists"
+    if not (folder / ".venv/ready").exists():
+        pip = [sys.executable, "-m", "pip", "-q"]
+        download = ["download", "--no-deps", "--no-binary", package, "-d", downloads, f"{package}=={version}"]
+        subprocess.run([*pip, *download], check=True)
+        with tarfile.open(downloads / f"{folder.name}.tar.gz") as archive:
+            archive.extractall(work, filter="data")
+        venv.create(folder / ".venv", symlinks=True)
+        subprocess.run([*pip, "--python", folder / ".venv/bin/python", "install", "pytest"], check=True)
+        (next(folder.glob(".venv/lib/*/site-packages")) / "project.pth").write_text("../../../../src\n")
+        subprocess.run(PYTEST, cwd=folder, check=True, capture_output=True)
+        (folder / ".venv/ready").touch()
+    return folder
+
+
+def broken(original, bug):
+    """A copy with the bug in it, and the function that holds the bug."""
+    project = original.with_name("project")
+    shutil.rmtree(project, ignore_errors=True)
+    shutil.copytree(original, project, symlinks=True)
+    before, after = (project / bug["file"]).read_text().split(bug["old"])
+    (project / bug["file"]).write_text(text := before + bug["new"] + after)
+    line = before.count("\n") + 1
+    return project, [each for each in definitions(bug["file"], text) if each.start <= line <= each.end][-1]
+
+
+def locate(project, bug, faulty):
+    """At each limit, the faulty function's place among the functions shown in full, or None."""
+    failure = subprocess.run(PYTEST, cwd=project, capture_output=True, text=True).stdout
+    row = {}
+    for limit in LIMITS:
+        start = time.perf_counter()
+        excerpts = gather(Workspace(Policy(project)), failure, REQUEST, limit, is_test_path)
+        row[f"ms_{limit}"] = round(1000 * (time.perf_counter() - start))
+        shown = [(each.path, name) for each in excerpts for name in each.functions]
+        wanted = (bug["file"], faulty.full_name)
+        row[f"rank_{limit}"] = shown.index(wanted) + 1 if wanted in shown else None
+    return row
+
+
+def repair(project, original, args):
+    options = ["--base-url", args.base_url, "--model", args.model, "--timeout", args.timeout]
+    command = [args.sai.absolute(), "run", REQUEST, "--allow-edits", "--output-format", "json", *options]
+    run = subprocess.run(command, cwd=project, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    usage = json.loads(run.stdout)["usage"]
+    for path in Workspace(Policy(project)).files():
+        if is_test_path(path):
+            (project / path).unlink()
+    for path in Workspace(Policy(original)).files():
+        if is_test_path(path) or path.endswith((".toml", ".cfg")):
+            (project / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(original / path, project / path)
+    judged = subprocess.run(["timeout", "120", *PYTEST], cwd=project, capture_output=True)
+    tokens = {name: usage[name] for name in ("input_tokens", "output_tokens")}
+    return {"repaired": judged.returncode == 0, "exit": run.returncode, **tokens}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("work", type=Path, help="a folder for the packages; kept, and used again")
+    parser.add_argument("--sai", type=Path, help="also let this sai program try each repair")
+    parser.add_argument("--base-url")
+    parser.add_argument("--model")
+    parser.add_argument("--timeout", default="300", help="seconds for each repair")
+    args = parser.parse_args()
+    if args.sai and not (args.base_url and args.model):
+        parser.error("--sai needs --base-url and --model")
+    rows = []
+    for bug in BUGS:
+        original = pristine(args.work.resolve(), bug)
+        project, faulty = broken(original, bug)
+        row = {"package": bug["package"], "function": faulty.full_name, **locate(project, bug, faulty)}
+        rows.append(row | repair(project, original, args) if args.sai else row)
+        print(json.dumps(rows[-1]), flush=True)
+    for limit in LIMITS:
+        ranks = [row[f"rank_{limit}"] for row in rows]
+        print(f"{limit:,} characters: shown for {sum(map(bool, ranks))} of {len(rows)}, first for {ranks.count(1)}")
+    if args.sai:
+        print(
+            ", ".join(
+                f"{key} {sum(row[key] for row in rows):,}" for key in ("repaired", "input_tokens", "output_tokens")
+            )
+        )
+
+
+if __name__ == "__main__":
+    main()
