@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from sai.core.errors import ToolError
 from sai.core.policy import Policy
@@ -59,17 +60,16 @@ class History:
 
     def warm_up(self, request: Request) -> None:
         """Bring the snapshot up to date in batches, between which others get the lock."""
-        with suppress(ToolError, OSError):  # the first command meets the same trouble, and reports it
+        with self._held():
+            self._snapshot.load()
+        paths, opaque = self._snapshot.scan(self._ignore(request))
+        for start in range(0, len(paths), BATCH):
+            time.sleep(POLL * 1.5 if start else 0)
             with self._held():
+                if request.commands:
+                    return
                 self._snapshot.load()
-            paths, opaque = self._snapshot.scan(self._ignore(request))
-            for start in range(0, len(paths), BATCH):
-                time.sleep(POLL * 1.5 if start else 0)
-                with self._held():
-                    if request.commands:
-                        return
-                    self._snapshot.load()
-                    self._snapshot.update(paths[start : start + BATCH], opaque)
+                self._snapshot.update(paths[start : start + BATCH], opaque)
 
     def write(self, request: Request, path: str, expected: bytes | None, data: bytes) -> None:
         with self._held():
@@ -107,12 +107,12 @@ class History:
             self._snapshot.update(*self._snapshot.scan(ignore))
             ignore.freeze(self._snapshot.known)
             if not ended.is_set():
-                self._mark("command", json.dumps([self._entry(request), sorted(request.swapped)]))
+                self._mark("command", [self._entry(request), sorted(request.swapped)])
                 self._command_ended = ended
                 threading.Thread(target=self._beat, args=(ended,), daemon=True).start()
 
     def after_command(self, request: Request) -> list[Change]:
-        with self._lock, self._turn:
+        with self._held():
             return self._collect(request)
 
     def revert(self, request: Request, changes: Sequence[Change]) -> list[str]:
@@ -132,7 +132,7 @@ class History:
                 net = request.with_folders([request.net.get(change.path, change) for change in changes])
                 entry = Entry(os.urandom(8).hex(), self._owner, request.label)
                 self._store.save(entry, "swapped", [Row(each.path, each.before, each.after) for each in net])
-                self._mark("swapped", json.dumps(entry))
+                self._mark("swapped", entry)
                 self._swapping = True
             made: list[Change] = []
             try:
@@ -185,15 +185,15 @@ class History:
     def recover(self) -> None:
         """Finish what a crash left. Call with the lock held."""
         command, swapped = self._folder / "command", self._folder / "swapped"
-        if (not self._command_ended or self._command_ended.is_set()) and command.exists():
-            fields, paths = json.loads(command.read_bytes())
+        if (not self._command_ended or self._command_ended.is_set()) and (note := _read_marker(command)):
+            fields, paths = note
             request = Request("")
             request.id, _, request.label = fields
             request.swapped = set(paths)
             self._adopt(request, self._store.rows(Entry(*fields)))
             self._collect(request, command.stat().st_mtime + 2 * HEARTBEAT)
-        if not self._swapping and swapped.exists():
-            entry = Entry(*json.loads(swapped.read_bytes()))
+        if not self._swapping and (note := _read_marker(swapped)):
+            entry = Entry(*note)
             rows = self._store.rows(entry)
             if restore(self._snapshot, [self._snapshot.change(*row[:3]) for row in rows]).failed:
                 self._store.save(entry, "undone")
@@ -207,7 +207,7 @@ class History:
         self._snapshot.load()
         paths, opaque = self._snapshot.scan(ignore, after_command=True)
         with self._store.transaction():
-            batch = self._snapshot.update(paths, opaque)
+            batch = _without_newly_visible(self._snapshot.update(paths, opaque))
             first = {change.path: change for change in batch} | request.net
 
             def is_new(path: str) -> bool:
@@ -275,15 +275,25 @@ class History:
     def _entry(self, request: Request) -> Entry:
         return Entry(request.id, self._owner, request.label)
 
-    def _mark(self, name: str, text: str) -> None:
-        draft = self._folder / "draft"
-        draft.touch(0o600)
-        with draft.open("r+") as file:
-            file.truncate(file.write(text))
-        draft.rename(self._folder / name)
+    def _mark(self, name: str, note: object) -> None:
+        (self._folder / name).touch(0o600)
+        with (self._folder / name).open("r+") as file:  # "w" would truncate, which makes ext4 flush on close
+            file.truncate(file.write(json.dumps(note)))
 
     def _beat(self, ended: threading.Event) -> None:
         """The marker's time says when sai died, which tells a command's changes from the user's later ones."""
         while not ended.wait(HEARTBEAT):
             with suppress(OSError):
                 os.utime(self._folder / "command")
+
+
+def _read_marker(path: Path) -> Any:
+    """A torn marker counts as none: what it announces had not begun."""
+    with suppress(FileNotFoundError, ValueError):
+        return json.loads(path.read_bytes())
+
+
+def _without_newly_visible(changes: list[Change]) -> list[Change]:
+    """What turns up in a folder that could not be listed before was not made by the command."""
+    closed = {c.path for c in changes if c.before and c.before.kind == "folder" and c.before.mode & 0o500 != 0o500}
+    return [each for each in changes if each.before or not os.geteuid() or closed.isdisjoint(parents(each.path))]

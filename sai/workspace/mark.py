@@ -12,8 +12,9 @@ class Mark:
     def changes(self) -> list[Change]:
         """What the request has changed since."""
         now = {change.path: change for change in self._workspace.changes()}
-        since = [change for path, change in now.items() if path not in self._then]
-        since += [
-            then.to(then.after, now[path].after if path in now else then.before) for path, then in self._then.items()
-        ]
+        since = [then.reversed() for path, then in self._then.items() if path not in now]
+        for path, change in now.items():
+            then = self._then.get(path)
+            # A different `before` is a version that the user wrote since, and the one to go back to.
+            since.append(change.to(then.after, change.after) if then and then.before == change.before else change)
         return [change for change in since if change.before != change.after]

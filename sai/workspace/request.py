@@ -1,15 +1,13 @@
 """The changes of one request, and what undoing one came to."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sai.core.text import one_line, printable
 from sai.workspace.changes import Change, State
 from sai.workspace.ignore import Ignore
 from sai.workspace.tree import parents
-
-Mark = Mapping[str, Change]
 
 
 class Row(NamedTuple):
@@ -45,15 +43,8 @@ class Request:
         partial |= earlier is not None and earlier.before not in (earlier.after, change.before)
         return Row(path, change.before, change.after, shown, shown and partial)
 
-    def changes(self, since: Mark | None = None) -> list[Change]:
-        found = []
-        for path in sorted(self.shown.intersection(self.net)):
-            change, marked = self.net[path], since.get(path) if since else None
-            if marked and marked.before == change.before:
-                change = change.to(marked.after, change.after)
-            if change.before != change.after and not change.is_structural:
-                found.append(change)
-        return found
+    def changes(self) -> list[Change]:
+        return [change for change in self._differences() if not change.is_structural]
 
     def with_folders(self, changes: Sequence[Change]) -> list[Change]:
         """`changes`, and the folders that came or went with them."""
@@ -66,7 +57,11 @@ class Request:
         return [*changes, *folders.values()]
 
     def is_idle(self) -> bool:
-        return all(self.net[path].before == self.net[path].after for path in self.shown.intersection(self.net))
+        return not self._differences()
+
+    def _differences(self) -> list[Change]:
+        touched = (self.net[path] for path in sorted(self.shown.intersection(self.net)))
+        return [change for change in touched if change.before != change.after]
 
 
 class Watched:

@@ -18,7 +18,7 @@ from sai.core.threads import in_thread
 from sai.workspace.changes import Change, text_of
 from sai.workspace.ignore import Ignore
 from sai.workspace.lock import FolderLock
-from sai.workspace.request import Mark, Request, UndoReport, Watched
+from sai.workspace.request import Request, UndoReport, Watched
 from sai.workspace.tree import Tree, name_of
 
 if TYPE_CHECKING:
@@ -133,21 +133,13 @@ class Workspace:
         """What the latest request has changed, net."""
         return self._request.changes()
 
-    def mark(self) -> Mark:
-        """This moment of the request, for `changes_since`."""
-        return self._request.net.copy()
-
-    def changes_since(self, mark: Mark) -> list[Change]:
-        return self._request.changes(mark)
-
     def fingerprint(self) -> Hashable:
         return tuple((change.path, change.after) for change in self.changes())
 
     def prepare_for_commands(self) -> None:
         if not self._prepared:
             self._prepared = True
-            request = self._request
-            threading.Thread(target=lambda: self._history.warm_up(request), daemon=True).start()
+            threading.Thread(target=self._warm_up, args=(self._request,), daemon=True).start()
 
     async def write(self, path: str, expected: bytes | None, data: bytes) -> None:
         """Replace a file that still holds `expected`, or create one if that is None."""
@@ -218,6 +210,10 @@ class Workspace:
                 lock = FolderLock(folder / "lock")
                 self._opened = lock, History(self.policy, folder, lock, self._is_private)
             return self._opened
+
+    def _warm_up(self, request: Request) -> None:
+        with suppress(ToolError, OSError):  # the first command meets the same trouble, and reports it
+            self._history.warm_up(request)
 
     def _note_idle(self, idle: bool) -> None:
         """The marker stops the next undo from reaching past a request that has changed nothing."""

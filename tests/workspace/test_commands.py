@@ -4,6 +4,7 @@ import pytest
 from unidiff import PatchSet
 
 from sai.approval import Decision
+from sai.workspace.mark import Mark
 from support.projects import commit_all, write_files
 
 pytestmark = pytest.mark.anyio
@@ -120,8 +121,8 @@ async def test_swapping_shows_the_start_and_always_brings_the_work_back(desk):
 
 async def test_changes_since_a_mark_can_be_taken_back_alone(desk):
     await desk.use("write", path="a", content="1")
-    mark, start = desk.workspace.mark(), desk.picture()
+    mark, start = Mark(desk.workspace), desk.picture()
     await desk.use("write", path="a", content="2")
     await desk.use("write", path="d/b", content="2")
-    assert desk.workspace.revert(desk.workspace.changes_since(mark)) == []
-    assert (desk.picture(), desk.workspace.changes_since(mark), desk.changed()) == (start, [], ["a"])
+    assert desk.workspace.revert(mark.changes()) == []
+    assert (desk.picture(), mark.changes(), desk.changed()) == (start, [], ["a"])

@@ -202,3 +202,13 @@ def test_agents_sharing_a_folder_keep_their_own_changes(project, desk_for):
         desk.workspace.end()
         assert [path[0] for path in desk.workspace.undo().restored] == [name] * 6
     assert os.listdir(project) == []
+
+
+async def test_closed_and_read_only_folders_are_undone_without_loss(desk):
+    write_files(desk.root, {"closed/a": "1", "open/b": "2", "fixed/c": "3"})
+    start = desk.picture()
+    (desk.root / "closed").chmod(0)
+    await desk.shell("chmod 755 closed; echo x > open/b; chmod 0 open; echo x > fixed/c; chmod 555 fixed")
+    desk.undo()
+    (desk.root / "closed").chmod(int(start["closed"][0], 8))
+    assert desk.picture() == start
