@@ -46,7 +46,8 @@ def provider_in(settings: Settings, name: str | None) -> tuple[Provider, str]:
 
 def gateway(settings: Settings) -> Provider:
     """One proxy for every provider. It gets the model's whole name, and its own key."""
-    return provider_from("gateway", settings.gateway or {})
+    provider = provider_from("gateway", settings.gateway or {})
+    return provider._replace(key_variables=provider.key_variables or UNKNOWN.key_variables)
 
 
 def _first_model(provider: Provider, key: str) -> str:

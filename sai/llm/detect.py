@@ -11,7 +11,8 @@ from sai.llm.keys import key_variable, stored_key, uses_keyring
 from sai.llm.listing import PROBE_SECONDS, listed_models
 from sai.llm.providers import Provider
 
-NO_MODEL = """no model is set up. For a hosted one, set a key such as ANTHROPIC_API_KEY, or run `sai auth login PROVIDER`.
+NO_MODEL = """\
+no model is set up. For a hosted one, set a key such as ANTHROPIC_API_KEY, or run `sai auth login PROVIDER`.
 For one on your own server, start it (`ollama serve`, `ollama pull qwen3-coder`), or pass --base-url URL.
 For neither, use `--model local`: a 3B model in this process, which needs the `local` extra and a 6 GB download."""
 

@@ -17,10 +17,11 @@ def download(model: str, report: Callable[[str], None]) -> str:
     if Path(model).is_dir():
         return model
     import huggingface_hub as hub
+    from huggingface_hub import constants, utils
 
     total = done = 0
 
-    class Progress(hub.utils.tqdm):  # type: ignore[misc]
+    class Progress(utils.tqdm):  # type: ignore[misc]
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options | {"file": io.StringIO()})
 
@@ -36,7 +37,7 @@ def download(model: str, report: Callable[[str], None]) -> str:
         files = hub.snapshot_download(model, dry_run=True, **choice)
         missing = [file for file in files if file.will_download]
         if total := sum(file.file_size for file in missing):
-            report(f"downloading {model} once: {_size(total)}, into {hub.constants.HF_HUB_CACHE}")
+            report(f"downloading {model} once: {_size(total)}, into {constants.HF_HUB_CACHE}")
         # One at a time: the hub's own pool of threads would hold up Ctrl-C until the last byte.
         for file in missing:
             hub.hf_hub_download(model, file.filename, tqdm_class=Progress)

@@ -65,8 +65,9 @@ class Draft:
         fresh, self._fresh = self._fresh, []
         for kind, group in groupby(fresh, lambda piece: piece[0]):
             text = "".join(piece for _, piece in group)
-            for part in self._split(text) if kind is Text else [(kind, text)]:
-                await self._show(*part, emit)
+            parts: list[tuple[Kind, str]] = self._split(text) if kind is Text else [(kind, text)]
+            for part_kind, part in parts:
+                await self._show(part_kind, part, emit)
         if last:
             await self._show(Reasoning, self._undecided if self._state == "thinking" else "", emit, last)
             await self._show(Text, self._undecided if self._state == "start" else "", emit, last)

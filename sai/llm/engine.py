@@ -62,7 +62,7 @@ class Engine:
             self._model.generate(
                 ids,
                 attention_mask=torch.ones_like(ids),
-                past_key_values=self._cache,
+                cache=self._cache,
                 max_new_tokens=limit,
                 stopping_criteria=[after_token],
                 **({"do_sample": False} if tuning.temperature == 0 else sampling),
@@ -83,5 +83,5 @@ class Engine:
         for start in range(shared, len(tokens), PROMPT_STRIDE):
             say("")
             ids = torch.tensor([tokens[start : start + PROMPT_STRIDE]], device=self._model.device)
-            self._model(ids, past_key_values=self._cache, logits_to_keep=1)
+            self._model(ids, cache=self._cache, logits_to_keep=1)
         return shared

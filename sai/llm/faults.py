@@ -97,7 +97,7 @@ def _message(value: Any, depth: int = 0) -> str:
 
 def _wait(headers: Mapping[str, str], body: str) -> float | None:
     """Seconds. A zero is passed over, because Azure sends one beside the real figure."""
-    in_body = re.search(r"(?:retryDelay\W+|(?:try again|retry) in )([\d.]+)(ms|s)", body)
+    in_body = re.search(r"retryDelay\W+([\d.]+)(s)", body) or re.search(r"(?:again|retry) in ([\d.]+)(m?s)", body)
     for text, unit in (
         (headers.get("retry-after-ms", ""), "ms"),
         (headers.get("retry-after", ""), "s"),

@@ -61,7 +61,8 @@ class History:
         checksum, items, data, ids = start.checksum, list(start.items), [start.data], set(start.ids)
         for turn in _turns(messages):
             turn[0] = self._without_foreign_thought(turn[0], checksum)
-            for item in self._encode(repair(turn, ids, self._id_pattern)):
+            repaired = repair(turn, ids, self._id_pattern)
+            for item in self._encode(repaired) if repaired else ():
                 items.append(item)
                 data.append(b"," + dumps(item))
                 checksum = zlib.crc32(data[-1], checksum)

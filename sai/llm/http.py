@@ -44,8 +44,10 @@ class Body:
         return data
 
     async def text(self) -> str:
-        await self._task
-        return (await self.read()).decode(errors="replace")
+        pieces = []
+        while piece := await self.read():
+            pieces.append(piece)
+        return b"".join(pieces).decode(errors="replace")
 
     async def drain(self) -> None:
         """Only a connection that was read to its end is used again; but a server may never end it."""
@@ -78,7 +80,7 @@ class Http:
 
     @asynccontextmanager
     async def request(self, path: str, headers: Mapping[str, str], content: bytes | None = None) -> AsyncIterator[Body]:
-        """A POST if there is `content`, else a GET. `path` starts at the server's root. The caller sets the deadline."""
+        """A POST if there is `content`, else a GET. The caller sets the deadline."""
         sent = {"host": self.url.netloc, "user-agent": f"sai/{__version__}", "accept-encoding": "identity", **headers}
         try:
             async with (await self._pool()).stream(

@@ -1,0 +1,217 @@
+import argparse
+import io
+import ssl
+import subprocess
+
+import keyring
+import pytest
+from keyring.backend import KeyringBackend
+
+from sai import LLM, ConfigError, Text
+from sai.cli.commands import auth, models
+from sai.config.models import llm_from
+from sai.config.settings import Settings
+from sai.core.errors import ModelError, SaiError
+from sai.llm.draft import Draft
+from sai.testing import call
+from support.exchanges import HELLO, OK, Seen
+from support.model_server import ModelServer, Raw
+
+pytestmark = pytest.mark.anyio
+
+DECOY = "sk-decoy-0123456789abcdef"
+
+
+class MemoryKeyring(KeyringBackend):
+    priority = -1
+
+    def __init__(self):
+        self.keys = {}
+
+    def get_password(self, service, name):
+        return self.keys.get(name)
+
+    def set_password(self, service, name, key):
+        self.keys[name] = key
+
+    def delete_password(self, service, name):
+        del self.keys[name]
+
+
+@pytest.fixture
+def ring():
+    before = keyring.get_keyring()
+    keyring.set_keyring(memory := MemoryKeyring())
+    yield memory
+    keyring.set_keyring(before)
+
+
+def run(command, *words):
+    parser = argparse.ArgumentParser()
+    command.add_arguments(parser)
+    return command.run(parser.parse_args(words, argparse.Namespace(folder=None, profile=None)))
+
+
+async def test_a_providers_key_does_not_follow_a_base_url(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", DECOY)
+    monkeypatch.setenv("OPENAI_ORG_ID", DECOY)
+    vectors = Raw(body={"data": [{"index": 1, "embedding": [2]}, {"index": 0, "embedding": [1]}]})
+    with ModelServer("ok", "ok", OK["responses"], vectors, "ok") as server:
+        await LLM("gpt-5", server.url).complete(HELLO)
+        for name in "gpt-5", "openai/gpt-5":
+            await llm_from(Settings(model=name, base_url=server.url)).complete(HELLO)
+        assert await LLM("e", server.url).embed(["a", "b"]) == [[1.0], [2.0]]
+        monkeypatch.setenv("SAI_API_KEY", "own\n")
+        await LLM("gpt-5", server.url).complete(HELLO)
+    assert DECOY not in str(server.headers)
+    assert [headers.get("authorization") for headers in server.headers] == [None] * 4 + ["Bearer own"]
+
+
+async def test_a_redirect_is_not_followed():
+    with ModelServer() as other, ModelServer(*[Raw(307, {"location": other.url})] * 2) as server:
+        llm = LLM("m", server.url, DECOY)
+        for attempt in llm.complete(HELLO), llm.speak("hi"):
+            with pytest.raises(ModelError, match="redirect"):
+                await attempt
+    assert other.connections == 0
+
+
+async def test_a_key_that_the_server_echoes_is_masked_everywhere():
+    echo = {"error": {"message": f"bad {DECOY}"}}
+    with ModelServer(Raw(500, {}, echo), [DECOY, call("f", key=DECOY)], *[Raw(401, {}, echo)] * 2) as server:
+        llm = LLM("m", server.url, DECOY)
+        shown = [await llm.complete(HELLO, seen := Seen()), seen, llm]
+        for attempt in llm.complete(HELLO), llm.transcribe(b"", "a.wav"):
+            with pytest.raises(ModelError) as caught:
+                await attempt
+            shown.append(caught.value)
+    assert DECOY not in repr(shown)
+    assert repr(shown).count("[key]") == 6
+
+
+async def test_a_key_split_between_reads_is_masked():
+    draft, seen = Draft([DECOY]), Seen()
+    for letter in f"is {DECOY} or sk":
+        draft.say(letter)
+        await draft.flush(seen)
+    await draft.flush(seen, last=True)
+    assert seen.text(Text) == "is [key] or sk"
+
+
+async def test_azure_takes_a_key_or_a_fresh_token_for_each_request(monkeypatch):
+    tokens = iter(["one", "two"])
+    with ModelServer("ok", "ok", OK["responses"]) as server:
+        monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.url.removesuffix("v1"))
+        llm = LLM.azure("deployment", token_provider=lambda: next(tokens))
+        for each in llm, llm, LLM.azure("gpt-6-sol", DECOY):
+            await each.complete(HELLO)
+    assert [headers.get("authorization") for headers in server.headers] == ["Bearer one", "Bearer two", None]
+    assert (server.headers[2]["api-key"], server.paths[2]) == (DECOY, "/openai/v1/responses")
+
+
+async def test_a_gateway_gets_every_model_with_its_own_key_and_headers(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", DECOY)
+    monkeypatch.setenv("TEAM_KEY", "team")
+    with ModelServer("ok") as server:
+        gateway = {"base_url": server.url, "api_key_env": "TEAM_KEY", "headers": {"X-Team": "a"}}
+        await llm_from(Settings(gateway=gateway, aliases={"best": "sonnet"}), "best").complete(HELLO)
+    assert server.requests[0]["model"].startswith("anthropic/claude-sonnet")
+    assert (server.headers[0]["authorization"], server.headers[0]["x-team"]) == ("Bearer team", "a")
+    assert DECOY not in str(server.headers)
+
+
+async def test_a_users_provider_works_and_a_fallback_ignores_the_base_url(closed_url):
+    with ModelServer("ok") as server:
+        settings = Settings(model="m", base_url=closed_url, providers={"lab": {"base_url": server.url}})
+        assert (await llm_from(settings, "lab/org/m").complete(HELLO)).model == "lab/org/m"
+    assert server.requests[0]["model"] == "org/m"
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        (Settings(model="nobody/m"), "names no provider"),
+        (Settings(model="groq/m"), "GROQ_API_KEY"),
+        (Settings(model="lab/m", providers={"lab": {"url": "x"}}), "no setting 'url'"),
+        (Settings(model="lab/m", providers={"lab": {"base_url": 5}}), "wrong type"),
+    ],
+)
+def test_bad_settings_name_the_remedy(settings, words):
+    with pytest.raises(ConfigError, match=words):
+        llm_from(settings)
+
+
+async def test_with_no_model_named_a_key_beats_a_local_server_which_beats_three_lines(monkeypatch, ring):
+    with pytest.raises(ConfigError) as caught:
+        llm_from(Settings())
+    assert len(str(caught.value).splitlines()) == 3
+    with ModelServer(pages={"/v1/models": {"data": [{"id": "nomic-embed"}, {"id": "coder"}]}}) as server:
+        monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{server.server_port}")
+        assert llm_from(Settings()).name == "ollama/coder"
+        ring.keys["mistral"] = DECOY
+        assert llm_from(Settings()).name.startswith("mistral/")
+        monkeypatch.setenv("XAI_API_KEY", DECOY)
+        assert llm_from(Settings()).name.startswith("xai/")
+
+
+def test_a_stored_key_is_used_until_the_environment_has_one_or_it_is_removed(monkeypatch, ring, capsys):
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"{DECOY}\n"))
+    run(auth, "login", "groq")
+    assert ring.keys == {"groq": DECOY}
+    with ModelServer(pages={"/v1/models": {"data": [{"id": "m\x1b", "context_window": 8192}]}}) as server:
+        monkeypatch.setenv("GROQ_BASE_URL", server.url)
+        run(models, "groq")
+    monkeypatch.setenv("GROQ_API_KEY", "other")
+    run(auth, "status")
+    run(auth, "logout", "groq")
+    output = capsys.readouterr().out
+    assert "groq/m\\x1b\t8,192 tokens" in output
+    assert "GROQ_API_KEY, which wins" in output
+    assert DECOY not in output
+    assert not ring.keys
+
+
+def test_without_a_keyring_nothing_is_stored(monkeypatch, home):
+    monkeypatch.setattr("sys.stdin", io.StringIO(DECOY))
+    with pytest.raises(SaiError, match="no system keyring; set OPENAI_API_KEY"):
+        run(auth, "login", "openai")
+    assert not any(DECOY in path.read_text() for path in home.rglob("*") if path.is_file())
+
+
+async def test_a_proxy_is_used_except_for_loopback(monkeypatch):
+    with ModelServer("by proxy") as proxy, ModelServer("direct") as server:
+        monkeypatch.setenv("http_proxy", f"http://user:pass@127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("no_proxy", "")
+        await LLM("m", "http://model.invalid/v1").complete(HELLO)
+        assert (await LLM("m", server.url).complete(HELLO)).message.content == "direct"
+    assert proxy.paths == ["http://model.invalid/v1/chat/completions"]
+    assert proxy.headers[0]["proxy-authorization"] == "Basic dXNlcjpwYXNz"
+
+
+async def test_a_private_certificate_is_refused_until_the_variable_names_it(monkeypatch, tmp_path):
+    certificate, key = tmp_path / "certificate", tmp_path / "key"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server = ModelServer("ok")
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    with server:
+        url = server.url.replace("http", "https")
+        with pytest.raises(ModelError, match="SSL_CERT_FILE"):
+            await LLM("m", url).complete(HELLO)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert (await LLM("m", url).complete(HELLO)).message.content == "ok"
+
+
+async def test_speech_and_transcription_carry_the_key():
+    with ModelServer(Raw(200, {"content-type": "audio/mpeg"}, b"mp3"), Raw(body={"text": " said "})) as server:
+        llm = LLM("m", server.url, DECOY)
+        assert (await llm.speak("hi"), await llm.transcribe(b"wav", "a.wav")) == (b"mp3", "said")
+    assert {headers["authorization"] for headers in server.headers} == {f"Bearer {DECOY}"}
+
+
+def test_the_local_model_says_what_to_install(monkeypatch):
+    monkeypatch.setattr("sai.llm.local.find_spec", lambda name: None)
+    with pytest.raises(ConfigError, match=r"\[local\]"):
+        llm_from(Settings(model="local"))
