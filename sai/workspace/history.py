@@ -205,9 +205,8 @@ class History:
         """Record what the running command changed, and return what is worth a review."""
         ignore = self._ignore(request)
         self._snapshot.load()
-        paths, opaque = self._snapshot.scan(ignore, after_command=True)
         with self._store.transaction():
-            batch = _without_newly_visible(self._snapshot.update(paths, opaque))
+            batch = self._snapshot.command_changes(ignore)
             first = {change.path: change for change in batch} | request.net
 
             def is_new(path: str) -> bool:
@@ -291,9 +290,3 @@ def _read_marker(path: Path) -> Any:
     """A torn marker counts as none: what it announces had not begun."""
     with suppress(FileNotFoundError, ValueError):
         return json.loads(path.read_bytes())
-
-
-def _without_newly_visible(changes: list[Change]) -> list[Change]:
-    """What turns up in a folder that could not be listed before was not made by the command."""
-    closed = {c.path for c in changes if c.before and c.before.kind == "folder" and c.before.mode & 0o500 != 0o500}
-    return [each for each in changes if each.before or not os.geteuid() or closed.isdisjoint(parents(each.path))]

@@ -4,6 +4,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from sai.core.policy import GENERATED_FOLDERS, Policy
 from sai.workspace import store as stores
@@ -112,6 +113,28 @@ class Snapshot:
                 self.known[path] = each
         return changes
 
+    def command_changes(self, ignore: Ignore) -> list[Change]:
+        """Take in what a command did, even inside a folder to which it then took away the permissions."""
+        changes: list[Change] = []
+        opened: dict[str, int] = {}
+        try:
+            while True:
+                found = [each for each in self.update(*self.scan(ignore, True)) if each.path not in opened]
+                changes += found
+                closed = {c.path: c.after.mode for c in found if c.after and _is_closed(c.after)}
+                for path, mode in closed.items():
+                    with suppress(OSError):
+                        self.tree.set_mode(path, mode | 0o500)
+                        opened[path] = mode
+                if opened.keys().isdisjoint(closed):
+                    break
+        finally:
+            for path, mode in reversed(opened.items()):
+                self.tree.set_mode(path, mode)
+        # What turns up in a folder that could not be listed before was not made by the command.
+        unseen = {each.path for each in changes if _is_closed(each.before)}
+        return [each for each in changes if each.before or unseen.isdisjoint(parents(each.path))]
+
     def look(self, path: str, status: os.stat_result | None, opaque: bool) -> tuple[State | None, bytes | None]:
         """The state of a path, and its content if it has any that is small enough."""
         if status is None:
@@ -139,3 +162,7 @@ class Snapshot:
 def _is_settled(status: os.stat_result, now: int) -> bool:
     tick = 20_000_000 if status.st_ctime_ns % 10**9 else 2 * 10**9  # some file systems keep whole seconds
     return now - status.st_ctime_ns > tick
+
+
+def _is_closed(state: State | None) -> bool:
+    return state is not None and state.kind == "folder" and state.mode & 0o500 != 0o500 and os.geteuid() != 0
