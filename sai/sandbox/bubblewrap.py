@@ -18,7 +18,7 @@ _ISOLATION = (
 class Bubblewrap:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._home = str(Path.home())
+        self._home = "/home/sai" if inside("/tmp", str(Path.home())) else str(Path.home())
         program = trusted_program("bwrap", root)
         machine = seccomp.MACHINES.get(os.uname().machine)
         if not program:

@@ -11,12 +11,11 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from sai.core.decoding import decode
 from sai.core.places import cache_folder, own_folders, project_key
 from sai.core.policy import Policy
 from sai.sandbox import host, secrets
 from sai.sandbox.bubblewrap import Bubblewrap
-from sai.sandbox.layout import Access, Layout, Mount, inside, small_file
+from sai.sandbox.layout import Access, Layout, Mount, inside
 from sai.sandbox.mounts import hiding, in_order, project_mounts
 from sai.sandbox.output import Output
 from sai.sandbox.process import Launch, spawn
@@ -58,9 +57,9 @@ class Confinement:
         survey = self._surveys.setdefault((top, access.write), Survey(self._policy, top, links=access.write))
         found = survey.look()
         layout = self._layout(repository, found, access)
-        values = {value for path in found.secrets for value in secrets.in_env_file(_text_of(path))}
+        values = secrets.in_files(found.secrets)
         if repository:
-            values |= secrets.in_git_config(_text_of(f"{repository.common}/config"))
+            values |= secrets.in_git_config(f"{repository.common}/config")
             if re.search(r"\bgit\b", command):
                 values |= self._history_secrets(repository, found)
             if not access.git and (index := self._index(repository, found)):
@@ -126,7 +125,3 @@ class Confinement:
             except subprocess.TimeoutExpired:
                 os.killpg(child.pid, signal.SIGKILL)
                 return b""
-
-
-def _text_of(path: str) -> str:
-    return decode(small_file(path))[0]

@@ -1,5 +1,6 @@
 """What commands get from this machine: system folders, toolchains and a few variables."""
 
+import codecs
 import glob
 import os
 import pwd
@@ -16,8 +17,8 @@ VENVS = (".venv", "venv")
 def readable_paths(root: Path) -> list[str]:
     """The system and the toolchains, with none inside another."""
     paths = bundled_table("mounts")["paths"]
-    found = [path for pattern in paths[sys.platform] for path in glob.glob(pattern)]
-    found += [f"{home}/{name}" for home in _homes() for name in paths["toolchains"]]
+    kept = [path for pattern in paths["darwin" if sys.platform == "darwin" else "linux"] for path in glob.glob(pattern)]
+    found = [f"{home}/{name}" for home in _homes() for name in paths["toolchains"]]
     venvs = [str(root / name) for name in VENVS]
     for folder in map(os.path.normpath, filter(os.path.isabs, os.get_exec_path())):
         prefix = os.path.dirname(folder)
@@ -30,7 +31,6 @@ def readable_paths(root: Path) -> list[str]:
             found.append(prefix if prefix.startswith("/opt/") else folder)
     found += [prefix for venv in venvs for prefix in _interpreter_of(venv)]
     private = [str(root), *_homes(), *map(str, own_folders())]
-    kept: list[str] = []
     for path in sorted(set(filter(os.path.exists, found))):
         if not any(inside(each, path) for each in private) and not any(
             inside(path, each) for each in (*kept, str(root))
@@ -70,7 +70,8 @@ def confined_environment(layout: Layout, cache_inside: str) -> dict[str, str]:
 
 def git_settings() -> bytes:
     """The user's name and line-end setting, without the rest of a file that may hold tokens."""
-    text = b"\n".join(small_file(Path.home() / name) for name in (".config/git/config", ".gitconfig"))
+    files = (small_file(Path.home() / name) for name in (".config/git/config", ".gitconfig"))
+    text = b"\n".join(file.removeprefix(codecs.BOM_UTF8) for file in files)
     wanted = {b"user": rb"name|email", b"core": rb"autocrlf", b"init": rb"defaultBranch"}
     lines = [b"[safe]\ndirectory = *"]
     for section, body in re.findall(rb"(?m)^\s*\[(\w+)\]((?:.|\n(?!\s*\[))*)", text):

@@ -5,15 +5,17 @@ import concurrent.futures
 import contextlib
 import os
 import tempfile
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from sai.core.errors import ToolError
 from sai.core.policy import Policy
-from sai.sandbox import hints, host
+from sai.sandbox import hints, host, secrets
 from sai.sandbox.confinement import Confinement
 from sai.sandbox.layout import Access, SandboxUnavailable, trusted_program
 from sai.sandbox.output import Output
 from sai.sandbox.process import Launch, Process
+from sai.sandbox.survey import Survey
 
 
 class Runner:
@@ -25,6 +27,7 @@ class Runner:
         if not bash:
             raise SandboxUnavailable("bash is not installed, so no command runs. Install it.")
         self._bash = bash
+        self._survey = Survey(policy, str(policy.root))
         self._running: set[Process] = set()
         with contextlib.ExitStack() as cleanup:
             try:
@@ -50,9 +53,7 @@ class Runner:
         def prepare() -> contextlib.AbstractContextManager[Launch]:
             if self.confinement:
                 return self.confinement.around(command, access, output, notes)
-            inherited = {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")}
-            root = self.policy.root
-            return contextlib.nullcontext(Launch((), host.plain_environment(root, inherited), str(root)))
+            return self._unconfined(output)
 
         process = Process(self._bash, command, output, prepare)
         self._running.add(process)
@@ -66,6 +67,13 @@ class Runner:
             process.kill()
         concurrent.futures.wait([process.ended for process in running], timeout=2)
         self._cleanup.close()
+
+    @contextlib.contextmanager
+    def _unconfined(self, output: Output) -> Iterator[Launch]:
+        """Secret files cannot be masked, but their values are still kept from the model."""
+        output.secrets = secrets.longest_first(secrets.in_files(self._survey.look().secrets))
+        inherited = {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")}
+        yield Launch((), host.plain_environment(self.policy.root, inherited), str(self.policy.root))
 
 
 class Run(NamedTuple):

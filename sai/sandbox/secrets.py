@@ -4,7 +4,9 @@ import os
 import re
 from collections.abc import Iterable
 
+from sai.core.decoding import decode
 from sai.core.policy import Policy
+from sai.sandbox.layout import small_file
 
 _ASSIGNMENT = r"""(?:export\s+)?([\w.-]+)\s*[=:]\s*(?:"([^"]*)"?|'([^']*)'?|(.*?)(?:\s#.*)?$)"""
 _SECRET_NAME = r"(?i)key|token|secret|pass|pwd|credential|auth|salt|private"
@@ -18,7 +20,11 @@ HISTORY_COMMAND = (
 )
 
 
-def in_env_file(text: str) -> set[str]:
+def in_files(paths: Iterable[str]) -> set[str]:
+    return {value for path in paths for value in _in_text(decode(small_file(path))[0])}
+
+
+def _in_text(text: str) -> set[str]:
     values = set(re.findall(_URL_PASSWORD, text))
     for line in text.splitlines():
         line = line.strip()
@@ -40,11 +46,12 @@ def in_history(patches: str, policy: Policy, top: str) -> set[str]:
         header, _, hunks = patch.partition("\n@@")
         path = os.path.join(top, header.partition("\n")[0].rpartition(" ")[2].strip('"'))
         if policy.is_secret(os.path.relpath(path, policy.root)):
-            values |= in_env_file("\n".join(line[1:] for line in hunks.split("\n") if line.startswith(("+", "-"))))
+            values |= _in_text("\n".join(line[1:] for line in hunks.split("\n") if line.startswith(("+", "-"))))
     return values
 
 
-def in_git_config(text: str) -> set[str]:
+def in_git_config(path: str) -> set[str]:
+    text = decode(small_file(path))[0]
     return {*re.findall(_URL_PASSWORD, text), *re.findall(r"(?im)extraheader\s*=.*\s(\S{8,})\s*$", text)}
 
 

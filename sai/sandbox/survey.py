@@ -5,6 +5,7 @@ import os
 import stat
 import threading
 import time
+from itertools import chain
 from typing import NamedTuple
 
 from sai.core.policy import GENERATED_FOLDERS, READ_ONLY_NAMES, Policy
@@ -38,7 +39,7 @@ class Survey:
         self._lock = threading.Lock()
 
     def look(self) -> Found:
-        found = []
+        found = [Found([], [], [], [])]
         with self._lock:
             known, listings, folders = self._listings, {}, [self._top]
             for folder in folders:
@@ -58,7 +59,7 @@ class Survey:
                 if listing.found:
                     found.append(listing.found)
             self._listings = listings
-        return Found(*([item for each in found for item in each[field]] for field in range(len(Found._fields))))
+        return Found._make(list(chain.from_iterable(field)) for field in zip(*found, strict=True))
 
     def _list(self, folder: str, stamp: int) -> _Listing:
         # A second change within one tick of the file system's clock would leave the stamp as it is.

@@ -4,26 +4,27 @@ from sai.core.errors import ToolError
 from sai.sandbox.sandbox import Access, Sandbox
 
 _LIMIT = 60_000
-# Before the first commit, the comparison is with the empty tree.
-_COMMAND = """git rev-parse --git-dir >/dev/null 2>&1 || exit 0
-base=$(git rev-parse -q --verify HEAD || git hash-object -t tree /dev/null)
-git diff --no-ext-diff --no-textconv --relative "$base" -- . {secrets}
-git ls-files -z --others --exclude-standard -- . {secrets} | {{
-  count=0
-  while IFS= read -r -d '' file; do
-    if (( ++count > 50 )); then echo "new file, not shown: $file"
-    else git diff --no-ext-diff --no-textconv --no-index -- /dev/null "$file" || true; fi
-  done
-}}
-""".format(secrets="':(exclude,glob,icase)**/*.env' ':(exclude,glob,icase)**/.env.*'")
+# Nobody approves this script, and the sandbox may be off, so it blanks each setting by which git runs a program.
+_SCRIPT = r"""git rev-parse --git-dir >/dev/null 2>&1 || exit 0
+export GIT_ALLOW_PROTOCOL=none GIT_CONFIG_COUNT=0
+override() { export "GIT_CONFIG_KEY_$GIT_CONFIG_COUNT=$1" "GIT_CONFIG_VALUE_$((GIT_CONFIG_COUNT++))=$2"; }
+filters=$(git config --name-only --get-regexp "^filter[.]")
+while IFS= read -r key; do [[ $key ]] && override "$key" ""; done <<<"$filters"
+override core.fsmonitor ""
+override core.hooksPath /dev/null
+
+show() { git diff --no-color --no-ext-diff --no-textconv --ignore-submodules=dirty --submodule=short "$@"; }
+paths=(. ':(exclude,glob,icase)**/*.env' ':(exclude,glob,icase)**/.env.*')
+show --relative "$(git rev-parse -q --verify HEAD || git hash-object -t tree /dev/null)" -- "${paths[@]}"
+git ls-files -z --others --exclude-standard -- "${paths[@]}" | while IFS= read -r -d '' file; do
+  if (( ++count > 50 )); then echo "new file, not shown: $file"; else show --no-index -- /dev/null "$file"; fi
+done
+"""
 
 
 async def working_diff(sandbox: Sandbox) -> str:
-    """Staged, unstaged and new files against HEAD; empty outside a repository, or where no command may run unasked."""
-    if not sandbox.enabled:
-        return ""
+    """Staged, unstaged and new files against HEAD; empty outside a repository, or where no command can run."""
     try:
-        outcome = await sandbox.run(_COMMAND, Access(), 30, limit=_LIMIT)
+        return (await sandbox.run(_SCRIPT, Access(), 30, limit=_LIMIT)).output
     except ToolError:
         return ""
-    return outcome.output

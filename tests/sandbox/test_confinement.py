@@ -241,6 +241,11 @@ def test_a_copy_or_hard_link_of_a_secret_is_blanked(sh, project, codec):
     assert sh("cat copy").output == "[secret] development"
 
 
+def test_secret_values_are_blanked_even_without_a_sandbox(shell, project):
+    write_files(project, {".env": f"TOKEN={DECOY}"})
+    assert shell(project, enabled=False)("cat .env").output == "TOKEN=[secret]"
+
+
 def test_committed_secrets_stay_out_of_git_output(sh, project):
     commit_all(write_files(project, {".env": f"TOKEN=old-{DECOY}\n", "gone/.env": "PASSWORD=gone-1234\n", "a": "1"}))
     git(project, "rm", "-q", "gone/.env")

@@ -4,9 +4,11 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 
+from sai.sandbox.host import readable_paths
 from sai.tools.git_diff import working_diff
 from support.projects import commit_all, git, write_files
 
@@ -38,10 +40,14 @@ def test_pytest_runs_in_the_projects_venv(sh, project, monkeypatch):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
     (next(project.glob(".venv/lib/*/site-packages")) / "dev.pth").write_text(sysconfig.get_path("purelib"))
     write_files(project, {"test_all.py": PYTHON_TESTS})
-    outcome = sh("which python; PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q -p no:cacheprovider")
+    outcome = sh("which python; PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q")
     assert outcome.output.startswith(f"{project}/.venv/bin/python\n")
     assert "5 passed" in outcome.output
     assert sorted(os.listdir(project)) == [".venv", "test_all.py"]
+
+
+def test_a_project_under_a_system_folder_still_gets_that_folder():
+    assert "/usr" in readable_paths(Path("/usr/src/app"))
 
 
 PROJECTS = {
@@ -123,12 +129,14 @@ def test_a_subfolder_does_not_see_the_rest_of_the_working_tree(shell, repository
     assert (repository / "top").read_text() == "uncommitted\n"
 
 
-def test_the_working_diff_has_new_files_but_no_secrets_and_runs_no_filter_outside(open_sandbox, repository, home):
+@pytest.mark.parametrize("enabled", [True, False])
+def test_the_working_diff_has_new_files_but_no_secrets_and_runs_nothing(open_sandbox, repository, home, enabled):
+    git(repository, "config", "core.fsmonitor", f"touch {home}/ran")
     git(repository, "config", "filter.x.clean", f"touch {home}/ran; cat")
     write_files(
         repository, {"app/a": "2\n", "a new file": "fresh\n", ".env": "A=short", ".gitattributes": "a filter=x"}
     )
-    diff = asyncio.run(working_diff(open_sandbox(repository)))
+    diff = asyncio.run(working_diff(open_sandbox(repository, enabled)))
     assert "-1\n+2\n" in diff
     assert "+fresh" in diff
     assert ".env" not in diff
