@@ -65,7 +65,7 @@ class Media:
             plain = {name: value for name, value in request.headers.items() if name in _PLAIN_HEADERS}
             request.headers = httpx2.Headers(plain | headers)
 
-        transport = httpx2.AsyncHTTPTransport(proxy=endpoint.http.proxy_url())
+        transport = httpx2.AsyncHTTPTransport(proxy=endpoint.http.proxy.geturl() if endpoint.http.proxy else None)
         try:
             async with openai.AsyncOpenAI(
                 api_key="unused",

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import itertools
 import subprocess
 import sys
@@ -135,6 +136,40 @@ async def test_fifty_steps_use_one_connection():
         assert server.connections == 2
 
 
+async def test_a_connection_that_the_server_closed_is_replaced_without_a_retry():
+    def hang_up(messages):
+        raise ConnectionError
+
+    with ModelServer("a", hang_up, "b") as server:
+        llm = LLM("m", server.url, max_retries=0)
+        assert [(await llm.complete(HELLO)).message.content for _ in range(2)] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("response", "error"),
+    [
+        (b"HTTP/1.0 200 OK\r\n\r\n" + sse(chunk("stop", content="ok")).encode(), None),
+        (b"HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 200 OK\r\n\r\n" + sse(chunk("stop", content="ok")).encode(), None),
+        (b"HTTP/1.1 200 OK\r\ncontent-length: 999\r\n\r\n" + sse(chunk(content="ok"), "[DONE]").encode(), None),
+        (b"HTTP/1.1 200 OK\r\n\r\n" + b"x" * 5000, "larger than"),
+        (b"SSH-2.0\r\n\r\n", "broke"),
+        (b"", "broke"),
+    ],
+    ids=range(6),
+)
+async def test_servers_that_end_a_response_by_closing(response, error, monkeypatch):
+    async def answer(reader, writer):
+        await reader.readuntil(b"]}")
+        writer.write(response)
+        writer.close()
+
+    monkeypatch.setattr("sai.llm.connection.LARGEST_RESPONSE", 4000)
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        llm = LLM("m", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", max_retries=0)
+        with pytest.raises(ModelError, match=error) if error else contextlib.nullcontext():
+            assert (await llm.complete(HELLO)).message.content == "ok"
+
+
 def test_two_event_loops_leave_no_noise_and_load_nothing_slow():
     script = """
 import asyncio, gc, sys
@@ -144,7 +179,7 @@ llm = LLM("m", sys.argv[1])
 for _ in range(2):
     asyncio.run(llm.complete(Prompt("", [Message("user", "hi")])))
     gc.collect()
-print({"openai", "genai_prices", "keyring", "pydantic", "sai.llm.responses"} & set(sys.modules))
+print({"openai", "genai_prices", "keyring", "pydantic", "httpx2", "sai.llm.responses"} & set(sys.modules))
 """
     with ModelServer("a", "b") as server:
         run = subprocess.run([sys.executable, "-Xdev", "-c", script, server.url], capture_output=True, text=True)

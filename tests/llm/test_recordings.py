@@ -7,7 +7,7 @@ import pytest
 
 from sai import LLM, Reasoning, Text
 from sai.core.errors import ModelError
-from sai.llm.http import Body
+from sai.llm.connection import Connection
 from support.exchanges import HELLO, Seen
 from support.model_server import ModelServer, Raw
 
@@ -19,7 +19,7 @@ RECORDINGS = sorted((Path(__file__).parents[3] / "shared" / "wire").glob("*.json
 @pytest.fixture(params=[1, 7, 301, 10**6])
 def read_size(request, monkeypatch):
     """The network would join small writes again, so the reads themselves are cut."""
-    read, rest = Body.read, bytearray()
+    read, rest = Connection.read, bytearray()
 
     async def read_some(body):
         if not rest:
@@ -28,7 +28,7 @@ def read_size(request, monkeypatch):
         del rest[: request.param]
         return piece
 
-    monkeypatch.setattr(Body, "read", read_some)
+    monkeypatch.setattr(Connection, "read", read_some)
 
 
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)
