@@ -1,0 +1,47 @@
+"""The routes under /audio."""
+
+from collections.abc import Callable
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from pydantic import AliasChoices, Field
+
+from sai.core.threads import in_thread
+from sai.llm.llm import LLM
+from sai.server.http import AsciiJson, Authorizer, Body, Route, upload_in, upload_schema
+
+AudioModel = Callable[[str | None], LLM]
+"""From the `model` that a request names, if any, to the LLM to use. It may raise ConfigError to refuse."""
+
+
+class Speech(Body):
+    text: str = Field(min_length=1, max_length=10_000, validation_alias=AliasChoices("text", "input"))
+    voice: str = Field("alloy", min_length=1, max_length=200)
+    model: str | None = Field(None, max_length=200)
+
+
+class Mp3(Response):
+    media_type = "audio/mpeg"
+
+
+def audio_router(
+    speech: AudioModel | None, transcription: AudioModel | None, caller: Authorizer, max_upload: int
+) -> APIRouter:
+    router = APIRouter(prefix="/audio", tags=["audio"], route_class=Route, dependencies=[Depends(caller)])
+    if speech:
+
+        @router.post("/speech", response_class=Mp3)
+        async def speak(body: Speech) -> Response:
+            llm = await in_thread(speech, body.model)
+            return Mp3(await llm.speak(body.text, body.voice))
+
+    if transcription:
+
+        @router.post("/transcribe", openapi_extra=upload_schema("model"))
+        async def transcribe(request: Request) -> Response:
+            async with upload_in(request, max_upload) as (file, fields):
+                if not file.size:
+                    raise HTTPException(422, "the file is empty; send a recording")
+                llm = await in_thread(transcription, fields.get("model"))
+                return AsciiJson({"text": await llm.transcribe(await file.read(), file.filename or "audio")})
+
+    return router
