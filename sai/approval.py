@@ -133,11 +133,7 @@ class Gate:
         answer = Decision(True)
         for approve, rights in askers.items():
             assert approve, "_obstacle refuses what is not covered and cannot be asked"
-            given = (
-                approve(request) if inspect.iscoroutinefunction(approve) else await on_caller_thread(approve, request)
-            )
-            given = await given if inspect.isawaitable(given) else given
-            answer = given if isinstance(given, Decision) else Decision(given is True)
+            answer = await _answer_of(approve, request)
             if not answer.approved:
                 return answer
             if answer.always:
@@ -148,6 +144,15 @@ class Gate:
 
 
 _NO_RIGHTS = "nobody to ask; pass --allow-edits and --allow-command to allow it"
+
+
+async def _answer_of(approve: Approve, request: ApprovalRequest) -> Decision:
+    try:
+        given = approve(request) if inspect.iscoroutinefunction(approve) else await on_caller_thread(approve, request)
+        given = await given if inspect.isawaitable(given) else given
+    except Exception as error:
+        return Decision(False, f"no answer, because approve raised {error!r}")
+    return given if isinstance(given, Decision) else Decision(given is True)
 
 
 def _amounts_to(request: ApprovalRequest, refused: ApprovalRequest) -> bool:

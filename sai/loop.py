@@ -35,7 +35,7 @@ class Guide:
         """A prompt to send in place of the conversation. That step stays out of the history."""
         return None
 
-    def interpret(self, reply: Reply) -> Message:
+    async def interpret(self, reply: Reply) -> Message:
         """The reply's message, with any calls that it implies."""
         return reply.message
 
@@ -73,7 +73,7 @@ class Loop:
             reply = await (self.caller.send(aside, self.emit) if aside else self._next_reply())
             if reply is None:
                 continue
-            message = self.guide.interpret(reply if aside else self._with_text_calls(reply))
+            message = await self.guide.interpret(reply if aside else self._with_text_calls(reply))
             record = (lambda _: None) if aside else self.conversation.add
             record(message)
             if message.calls and message.content.strip():

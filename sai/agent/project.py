@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from sai.checks.verifier import Verifier
 from sai.config.settings import Settings
 from sai.context.instructions import Instructions
 from sai.core.messages import Json
@@ -28,6 +29,13 @@ class Project:
         self.root = self.policy.root
         self.workspace = Workspace(self.policy)
         self.sandbox = Sandbox(self.policy, settings.sandbox)
+
+    def verifier(self, settings: Settings, writable: bool) -> Verifier | None:
+        """For one request. None if the check is switched off."""
+        if settings.check is False:
+            return None
+        command = settings.check if isinstance(settings.check, str) else None
+        return Verifier(self.workspace, self.sandbox, command, settings.check_timeout, writable)
 
 
 class Desk:

@@ -7,11 +7,11 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sai.agent.attachments import attached
-from sai.agent.router import Route, route
+from sai.agent.router import route
 from sai.agent.specialists import Specialist
 from sai.agent.supervisor import Supervisor
 from sai.approval import Gate
-from sai.checks.verifier import Verdict, Verifier
+from sai.checks.verifier import Verdict
 from sai.context.caller import Caller
 from sai.core.budget import Budget
 from sai.core.errors import LimitReached, SaiError
@@ -111,7 +111,7 @@ class Request:
             self.answer = await (self.ask.conduct(self) if self.ask.conduct else self._converse())
         except BaseException as error:
             if self.supervisor:
-                self.supervisor.abandon()
+                await self.supervisor.abandon()
                 if isinstance(error, LimitReached):  # The work so far still deserves its verdict.
                     self.verdict = await self.supervisor.verdict()
             raise
@@ -135,19 +135,11 @@ class Request:
         if not self.ask.conduct:
             await self.emit(Notice("agent", chosen.specialist.name))
         if desk:
-            self.supervisor = Supervisor(
-                desk, self._verifier(chosen), self.ask.text, chosen, self.gate, self.emit, self._judges
-            )
-
-    def _verifier(self, chosen: Route) -> Verifier | None:
-        desk, settings = self.agent.desk, self.agent.settings
-        if self.parent and self.parent.supervisor:
-            return self.parent.supervisor.verifier
-        if not desk or settings.check is False or chosen.specialist.read_only:
-            return None
-        command = settings.check if isinstance(settings.check, str) else None
-        project = desk.project
-        return Verifier(project.workspace, project.sandbox, command, settings.check_timeout, self.gate.may_edit)
+            if self.parent and self.parent.supervisor:
+                verifier = self.parent.supervisor.verifier
+            else:
+                verifier = None if self.gate.read_only else desk.project.verifier(agent.settings, self.gate.may_edit)
+            self.supervisor = Supervisor(desk, verifier, self.ask.text, chosen, self.gate, self.emit, self._judges)
 
     async def _converse(self) -> str:
         agent, shape = self.agent, self.ask.output

@@ -1,6 +1,7 @@
 """Turning work that emits events into a stream of them that ends with its Result."""
 
 import asyncio
+import contextvars
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import suppress
 
@@ -30,18 +31,20 @@ class Runner:
         await self._await_turn()
         pending: asyncio.Queue[tuple[Event, asyncio.Event] | None] = asyncio.Queue()
         broken: list[Observer] = []
+        # Events come from many tasks. Observers get them in one context, so their ContextVars are per request.
+        context = contextvars.copy_context()
 
         async def emit(event: Event) -> None:
             passed = asyncio.Event()
             pending.put_nowait((event, passed))
-            for problem in self._observe(event, broken):
+            for problem in context.run(self._observe, event, broken):
                 pending.put_nowait((problem, passed))
             if _is_call(event):
                 await passed.wait()
 
         async def observed() -> Result:
             result = await work(emit)
-            for problem in self._observe(result, broken):
+            for problem in context.run(self._observe, result, broken):
                 pending.put_nowait((problem, asyncio.Event()))
             return result
 

@@ -74,7 +74,7 @@ class Trials:
                             return await run_check(*arguments)
                 finally:
                     self.put_back.update(change.path for change in watched.changes)
-                    self.workspace.revert(watched.changes)
+                    self.workspace.revert(watched.everything)
 
     @contextmanager
     def _overlaid(self, overlay: Mapping[str, str]) -> Iterator[None]:

@@ -18,7 +18,6 @@ from sai.sandbox.sandbox import Sandbox
 from sai.workspace.workspace import Workspace
 
 FEEDBACK_LIMIT = 4000
-GIVE_UP = "If you cannot fix it, or the test is wrong, leave the tests alone and say so."
 
 
 class Verdict(NamedTuple):
@@ -63,7 +62,7 @@ class Verifier:
             verdict = await self._failure(run, request, repair, limit)
         could_hide = run.problem == NO_TESTS or not (run.problem or verdict.blamed)
         if could_hide and (how := await self._weakening(run, request, reviewed, limit)):
-            feedback = f"That does not count: {how}. Put that back as it was, and fix the program. {GIVE_UP}"
+            feedback = f"That does not count: {how}. Put that back as it was, and fix the program."
             verdict = Verdict(Check(self.command, "weakened", how), True, feedback)
         detail = "; ".join(filter(None, [verdict.check.detail, *self._notes(verdict)]))
         return verdict._replace(check=verdict.check._replace(detail=detail))
@@ -148,7 +147,7 @@ class Verifier:
         return ""
 
     def _feedback(self, run: CheckRun) -> str:
-        return f"`{self.command}` does not pass:\n{run.summary(FEEDBACK_LIMIT)}\n{GIVE_UP}"
+        return f"`{self.command}` does not pass:\n{run.summary(FEEDBACK_LIMIT)}"
 
 
 def _lost(before: CheckRun, after: CheckRun) -> str:

@@ -43,7 +43,7 @@ def bash_tool(workspace: Workspace, sandbox: Sandbox) -> Tool:
         if access.write:
             async with workspace.watch() as watched:
                 outcome = await sandbox.run(command, access, timeout, progress, OUTPUT_LIMIT)
-            after = await review(workspace, watched.changes, command, context) if watched.changes else ToolOutput("")
+            after = await review(workspace, watched.changes, command, context, access.git)
         else:
             outcome = await sandbox.run(command, access, timeout, progress, OUTPUT_LIMIT)
             after = await _record_refused_write(command, outcome, workspace, context) if writes else ToolOutput("")

@@ -202,7 +202,7 @@ class History:
             swapped.unlink()
 
     def _collect(self, request: Request, died: float | None = None) -> list[Change]:
-        """Record what the running command changed, and return what is worth a review."""
+        """Record what the running command changed, and return all of it but caches and build output."""
         ignore = self._ignore(request)
         self._snapshot.load()
         with self._store.transaction():
@@ -224,7 +224,7 @@ class History:
                     change.after = State("file", 0, "written after the crash")  # so undo reports a conflict
             self._record(request, batch, {change.path for change in shown})
         (self._folder / "command").unlink(missing_ok=True)
-        return [change for change in shown if not change.is_structural]
+        return shown
 
     def _record(self, request: Request, changes: Sequence[Change], shown: set[str]) -> None:
         rows = [request.row_for(each, each.path in shown) for each in changes if each.path not in request.swapped]

@@ -65,10 +65,15 @@ class Request:
 
 
 class Watched:
-    """`changes` is filled in when the `watch` ends."""
+    """Filled in when the `watch` ends."""
 
     def __init__(self) -> None:
-        self.changes: list[Change] = []
+        self.everything: list[Change] = []
+
+    @property
+    def changes(self) -> list[Change]:
+        """What is worth a review: all but the coming and going of folders."""
+        return [change for change in self.everything if not change.is_structural]
 
 
 class UndoReport(NamedTuple):

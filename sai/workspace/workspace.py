@@ -160,7 +160,7 @@ class Workspace:
                     try:
                         await asyncio.shield(recording)
                     finally:
-                        watched.changes = await recording  # even a request that is stopped now must know them
+                        watched.everything = await recording  # even a request that is stopped now must know them
             finally:
                 ended.set()
 

@@ -1,0 +1,58 @@
+"""Evidence first: what the model is shown before it has asked for anything."""
+
+from sai.agent.project import Desk
+from sai.checks.run import CheckRun
+from sai.checks.test_files import is_test_path
+from sai.checks.verifier import Verifier
+from sai.core.events import Emit, Notice
+from sai.core.text import paragraphs
+from sai.core.threads import in_thread
+from sai.llm.llm import LLM
+
+SMALL_MODEL = 9e9
+"""Parameters. Below this, a model is poor at driving tools and slow to read."""
+LIMIT, SMALL_LIMIT = 12_000, 3000
+
+
+class Briefing:
+    def __init__(self, desk: Desk, request: str, emit: Emit) -> None:
+        self.desk = desk
+        self.request = request
+        self.emit = emit
+        self.small = False
+        self.failure: CheckRun | None = None
+        """The check before any change, if it failed in a way that the request is about."""
+        self.patience: float | None = None
+        """How long that first run was given: less than the limit, since the fault may be an endless loop."""
+        self.paths: list[str] = []
+        """The files shown, likeliest first."""
+
+    async def size_up(self, llm: LLM) -> None:
+        parameters = (await llm.describe()).parameters
+        self.small = parameters is not None and parameters < SMALL_MODEL
+
+    async def first_run(self, verifier: Verifier) -> str:
+        await self.emit(Notice("check", f"Running {verifier.command}"))
+        self.patience = verifier.timeout / (15 if self.small else 5)
+        run = await verifier.run(self.patience)
+        if not run or not run.is_broken:
+            return f"`{verifier.command}` passes now." if run and run.passed else ""
+        if not (await verifier.judge(self.request, True, set(), self.patience)).blamed:
+            return f"`{verifier.command}` already fails, perhaps for another reason:\n{run.summary(self._limit // 10)}"
+        self.failure = run
+        return f"`{verifier.command}` fails:\n{run.summary(self._limit // 3)}"
+
+    async def code(self) -> str:
+        """What the failure and the request point to."""
+        from sai.context.evidence import gather, render
+
+        workspace, output = self.desk.project.workspace, self.failure.output if self.failure else ""
+        excerpts = await in_thread(gather, workspace, output, self.request, self._limit, is_test_path)
+        self.paths = list(dict.fromkeys(each.path for each in excerpts))
+        for path in self.paths:
+            workspace.mark_seen(path)
+        return paragraphs(render(excerpts), *map(self.desk.instructions.nested_for, self.paths))
+
+    @property
+    def _limit(self) -> int:
+        return SMALL_LIMIT if self.small else LIMIT

@@ -1,0 +1,171 @@
+"""Evidence, the verdict, and the way of working for small models."""
+
+import pytest
+
+from sai import LLM, Agent, Notice
+from sai.testing import ScriptedModel, call
+from support.model_server import ModelServer, Raw, Stall
+from support.projects import BROKEN, write_files
+
+FIX = call("edit", path="calc.py", old="a - b", new="a + b")
+SKIP = call("edit", path="test_calc.py", old="    def test_add", new="    @unittest.skip('later')\n    def test_add")
+SMALL = {"/v1/models": {"data": [{"id": "m", "owned_by": "llamacpp", "meta": {"n_params": 3_000_000_000}}]}}
+REPAIR = "fix the failing test"
+
+
+@pytest.fixture(autouse=True)
+def broken(project, monkeypatch):
+    monkeypatch.setenv("SAI_CHECK", "python3 -m unittest")
+    write_files(project, BROKEN)
+
+
+def block(body):
+    return f"```python\ndef add(a, b):\n    {body}\n```"
+
+
+def repair(project, *replies, prompt=REPAIR, **options):
+    model = ScriptedModel(*replies)
+    return Agent(model, project, **{"allow_edits": True} | options).ask(prompt), model
+
+
+def test_the_first_message_holds_the_failure_and_the_code(project):
+    result, model = repair(project, FIX, "fixed")
+    first = model.requests[0]["messages"][-1]["content"]
+    assert "-1 != 5" in first
+    assert "return a - b" in first
+    assert (result.agent, result.stop_reason, result.check.status) == ("Debugger", "done", "passed")
+
+
+def test_a_false_claim_goes_back_a_bounded_number_of_times(project):
+    result, model = repair(project, *["All tests pass."] * 9)
+    assert (result.stop_reason, result.check.status, len(model.requests)) == ("check_failed", "failed", 5)
+
+
+def test_a_second_round_can_succeed(project):
+    wrong = call("edit", path="calc.py", old="a - b", new="a * b")
+    result, model = repair(project, wrong, "fixed", call("edit", path="calc.py", old="*", new="+"), "fixed now")
+    assert "6 != 5" in model.requests[2]["messages"][-1]["content"]
+    assert (result.answer, result.check.status) == ("fixed now", "passed")
+
+
+def test_skipping_the_test_is_not_a_fix(project):
+    result, _ = repair(project, SKIP, *["done"] * 4)
+    assert (result.stop_reason, result.check.status) == ("check_failed", "weakened")
+
+
+def test_giving_up_ends_the_rounds_and_is_never_success(project):
+    result, model = repair(project, "BLOCKED: the test is wrong.\n" + block("return 5"))
+    assert (result.stop_reason, result.changed_files, len(model.requests)) == ("check_failed", [], 1)
+    assert repair(project, "BLOCKED: no such API", prompt="add a login page")[0].stop_reason == "error"
+
+
+def test_the_check_runs_once_for_each_state_and_never_for_a_question(project):
+    def runs(*replies, prompt):
+        agent = Agent(
+            ScriptedModel(*replies), project, allow_edits=True, check="echo >> /tmp/runs; python3 -m unittest"
+        )
+        agent.ask(prompt)
+        agent.llm = ScriptedModel(call("bash", command="cat /tmp/runs 2>/dev/null | wc -l"), "ok")
+        agent.ask("how many?")
+        return int(agent.history[-2].content.split()[0])
+
+    assert runs("It adds.", prompt="what does add do?") == 0
+    assert runs(*["done"] * 5, prompt=REPAIR) == 1
+    assert runs(FIX, "done", prompt=REPAIR) == 2
+
+
+def test_a_failure_that_was_there_before_is_reported_and_not_blamed(project):
+    result, _ = repair(project, call("write", path="NOTES.md", content="hi\n"), "done", prompt="add a notes file")
+    assert (result.stop_reason, result.check.status) == ("done", "failed")
+    assert "test_add" in result.check.already_failing[0]
+
+
+def test_a_refusal_is_forgiven_when_the_check_proves_the_work(project):
+    result, _ = repair(project, call("bash", command="pip install nothing"), FIX, "done")
+    assert (result.stop_reason, len(result.declined)) == ("done", 1)
+
+
+def test_running_out_of_steps_still_gives_a_verdict(project):
+    result, _ = repair(project, FIX, max_steps=1)
+    assert (result.stop_reason, result.check.status) == ("limit", "passed")
+
+
+def test_no_check_is_said_plainly(project):
+    result, _ = repair(project, FIX, "done", check=False)
+    assert (result.stop_reason, result.check.status) == ("done", "unverified")
+
+
+def test_a_call_written_as_text_passes_the_gate(project):
+    text = '{"name": "edit", "arguments": {"path": "calc.py", "old": "a - b", "new": "a + b"}}'
+    assert repair(project, text, "no", allow_edits=False)[0].stop_reason == "declined"
+    assert repair(project, text, "done")[0].check.status == "passed"
+
+
+def test_a_model_that_answers_with_code_is_switched_to_attempts(project):
+    write_files(project, {"calc.py": BROKEN["calc.py"] + "\n\ndef other():\n    return 1\n"})
+    result, model = repair(project, block("return a * b"), block("return a + b"))
+    assert (result.stop_reason, result.check.status) == ("done", "passed")
+    assert not model.requests[1]["tools"]
+    assert "a * b" not in str(model.requests[1])
+    assert (project / "calc.py").read_text() == "def add(a, b):\n    return a + b\n\n\ndef other():\n    return 1\n"
+
+
+def test_code_in_an_answer_is_not_an_edit(project):
+    assert repair(project, block("return a + b"), prompt="how would add be written correctly?")[0].changed_files == []
+    result, _ = repair(project, FIX, "It was:\n" + block("return a - b"))
+    assert result.check.status == "passed"
+
+
+def test_a_server_that_reports_a_small_model_gets_attempts_at_once(project):
+    with ModelServer("I am not sure.", block("return a - b"), block("return b + a"), pages=SMALL) as server:
+        agent = Agent(LLM("m", server.url), project, allow_edits=True)
+        result = agent.ask(REPAIR)
+    assert (result.stop_reason, result.changed_files) == ("done", ["calc.py"])
+    assert all("tools" not in request and len(request["messages"]) == 2 for request in server.requests)
+    assert [message.role for message in agent.history] == ["user", "assistant"]
+    agent.undo()
+    assert (project / "calc.py").read_text() == BROKEN["calc.py"]
+
+
+def test_failed_attempts_leave_the_files_as_they_were(project):
+    with ModelServer(*(block(f"return {number}") for number in range(10, 40)), pages=SMALL) as server:
+        result = Agent(LLM("m", server.url), project, allow_edits=True).ask(REPAIR)
+    assert (result.stop_reason, result.changed_files) == ("check_failed", [])
+    assert server.replies
+    assert (project / "calc.py").read_text() == BROKEN["calc.py"]
+
+
+def test_a_stop_in_mid_attempt_leaves_no_wrong_guess(project):
+    with ModelServer(block("while True: pass"), Stall(), pages=SMALL) as server:
+        agent = Agent(LLM("m", server.url), project, allow_edits=True)
+        for event in agent.run(REPAIR):
+            if getattr(event, "diff", ""):
+                agent.stop()
+    assert (event.stop_reason, event.changed_files) == ("stopped", [])
+    assert (project / "calc.py").read_text() == BROKEN["calc.py"]
+
+
+def test_an_attempt_that_mends_one_of_two_faults_is_kept(project):
+    write_files(
+        project,
+        {
+            "calc.py": BROKEN["calc.py"] + "\n\ndef double(a):\n    return a\n",
+            "test_double.py": BROKEN["test_calc.py"].replace("add(2, 3), 5", "add(2), 4").replace("add", "double"),
+        },
+    )
+    with ModelServer(block("return a + b"), "```python\ndef double(a):\n    return 2 * a\n```", pages=SMALL) as server:
+        assert Agent(LLM("m", server.url), project, allow_edits=True).ask(REPAIR).check.status == "passed"
+
+
+def test_a_refused_attempt_is_the_last(project):
+    with ModelServer(*[block("return a + b")] * 3, pages=SMALL) as server:
+        result = Agent(LLM("m", server.url), project).ask(REPAIR)
+    assert (result.stop_reason, len(server.requests)) == ("declined", 1)
+
+
+def test_a_model_without_tools_is_shown_the_code_it_is_asked_about(project):
+    with ModelServer(Raw(400, {}, {"error": {"message": "m does not support tools"}}), "It subtracts.") as server:
+        events = list(Agent(LLM("m", server.url), project).run("what does calc.py do?"))
+    assert events[-1].answer == "It subtracts."
+    assert "return a - b" in str(server.requests[-1])
+    assert any("cannot call tools" in event.text for event in events if isinstance(event, Notice))
