@@ -1,0 +1,29 @@
+import os
+
+from support.command import sai
+from support.model_server import ModelServer, Raw
+from support.projects import BROKEN, write_files
+
+
+def doctor(project, reply, *flags):
+    with ModelServer(reply) as server:
+        done = sai("doctor", "-C", str(project), "-m", "m", "--base-url", server.url, *flags)
+    return done.returncode, {line.split()[1]: line for line in done.stdout.splitlines()}
+
+
+def test_a_healthy_set_up_is_probed_and_left_as_it_was(project):
+    status, lines = doctor(write_files(project, BROKEN), "ok")
+    assert (status, [line[:2] for line in lines.values()]) == (0, ["ok"] * 4)
+    assert "1 test failed" in lines["check"]
+    assert sorted(os.listdir(project)) == sorted(BROKEN)
+
+
+def test_each_fault_comes_with_its_remedy(project, tmp_path, monkeypatch):
+    write_files(tmp_path, {"bin/bwrap": "#!/bin/sh\nexit 1\n"})
+    (tmp_path / "bin/bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    status, lines = doctor(project, Raw(401, {}, {"error": {"message": "bad key"}}), "--check", "true")
+    assert status == 1
+    assert "apt install bubblewrap" in lines["sandbox"]
+    assert "check the key" in lines["key"]
+    assert lines["check"].startswith("FAIL")
