@@ -21,17 +21,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_agent_options(parser)
     add_session_options(parser)
     parser.add_argument("--output-format", choices=output.FORMATS, default="text")
-    parser.add_argument("--output-schema", metavar="FILE", help="answer with JSON that fits this JSON Schema")
+    manner = parser.add_mutually_exclusive_group()
+    manner.add_argument("--output-schema", metavar="FILE", help="answer with JSON that fits this JSON Schema")
+    manner.add_argument("--plan", action="store_true", help="make a plan first, and have specialists carry it out")
 
 
 def run(args: argparse.Namespace) -> int:
     schema = _schema(args.output_schema) if args.output_schema else None
     agent = Agent.from_settings(settings_from(args), args.folder, session=session_from(args))
     try:
-        events = agent.arun(with_piped_input(args.prompt), output=schema)
+        events = _events(agent, args, schema)
         return EXIT_CODES[asyncio.run(_follow(agent, events, args.output_format)).stop_reason]
     finally:
         agent.close()
+
+
+def _events(agent: Agent, args: argparse.Namespace, schema: Json | None) -> AsyncGenerator[Event, None]:
+    """Those of a plan if one is asked for, or if the conversation goes on with one that is unfinished."""
+    if not (args.plan or args.latest or args.resume):
+        return agent.arun(with_piped_input(args.prompt), output=schema)
+    from sai.workflows.plan import Plan
+
+    plan = Plan(agent)
+    prompt = with_piped_input(args.prompt or (["continue"] if plan.continued_by("continue") else []))
+    return plan.arun(prompt) if args.plan or plan.continued_by(prompt) else agent.arun(prompt, output=schema)
 
 
 async def _follow(agent: Agent, events: AsyncGenerator[Event, None], output_format: str) -> Result:

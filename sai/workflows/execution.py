@@ -1,0 +1,265 @@
+"""One request, carried out by a plan: approve it, run its steps, recover from failures, and repair the check."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+import pydantic
+
+from sai.agent.agent import Agent
+from sai.agent.project import GIVE_UP
+from sai.agent.request import Ask, Request
+from sai.agent.subagents import run_under
+from sai.approval import ApprovalRequest, Refused
+from sai.core.errors import SaiError, ToolError
+from sai.core.events import AgentMessage, Notice, Step, Text
+from sai.core.messages import Json, Message
+from sai.core.text import counted, head_and_tail, one_line, paragraphs
+from sai.workflows.graph import PlanStep
+from sai.workflows.planner import Planner
+from sai.workflows.progress import Progress
+from sai.workspace.changes import digest_of
+from sai.workspace.mark import Mark
+
+RETRIES, REPLANS, REPAIRS = 2, 2, 2
+READERS_AT_ONCE = 4
+NEEDED_FACTS, OTHER_FACTS = 6000, 400
+"""Characters of a finished step's answer on the board, for a step that needs it and for any other."""
+_NO, _FEEDBACK, _NO_ANSWER = "the user said no", "the user said: ", "because approve raised"
+"""The gate's reasons for a refusal."""
+
+
+class _Failure(NamedTuple):
+    step: PlanStep
+    history: Sequence[Message]
+    ending: str
+
+
+class _Halt(SaiError):
+    """The plan cannot go on."""
+
+
+class Execution:
+    def __init__(self, request: Request, progress: Progress) -> None:
+        self.request = request
+        self.agent = agent = request.agent
+        self.emit = request.emit
+        self.progress = progress
+        self.steps: list[PlanStep] = []
+        said = (each.request or each.content for each in agent.history[-20:] if each.request or _is_answer(each))
+        earlier = head_and_tail(paragraphs(*said, *agent.unsaid), 4000)
+        self.planner = Planner(request, earlier and f"Earlier in the conversation:\n{earlier}")
+        self._advice: dict[int, str] = {}
+        self._retries: Counter[int] = Counter()
+        self._replans = 0
+
+    async def run(self) -> str:
+        request, agent = self.request, self.agent
+        opening, agent.unsaid = paragraphs(*agent.unsaid, request.ask.text), []
+        agent.conversation.add(Message("user", opening, images=tuple(request.ask.images), request=request.ask.text))
+        halt = None
+        try:
+            with self.progress.held() as records:
+                await self._begin(records)
+                await self._run_steps()
+                await self._repair()
+                self.progress.discard()
+        except _Halt as error:
+            halt = error
+        finally:
+            # Also after a stop or an error, so that a follow-up knows how far the work got.
+            request.answer = paragraphs(*(step.report(NEEDED_FACTS) for step in self.steps))
+            if request.answer:
+                agent.conversation.add(Message("assistant", request.answer))
+        for step in self._remaining:
+            if step.number not in self._advice:
+                await self.emit(Step(str(step.number), "skipped", str(step)))
+        await self.emit(Text(request.answer))
+        await self.emit(AgentMessage(request.answer, final=True))
+        if halt:
+            verdict = request.verdict = await request.supervisor.verdict() if request.supervisor else None
+            # A refusal has its own stop reason, unless a passing check would make the request look done.
+            if not request.gate.declined or (verdict and verdict.check.status == "passed"):
+                raise SaiError(f"the plan stopped unfinished: {halt}")
+        return request.answer
+
+    @property
+    def _finished(self) -> list[PlanStep]:
+        return [step for step in self.steps if step.answer is not None]
+
+    @property
+    def _remaining(self) -> list[PlanStep]:
+        return [step for step in self.steps if step.answer is None]
+
+    async def _begin(self, records: Sequence[Json]) -> None:
+        try:
+            saved = pydantic.TypeAdapter(list[PlanStep]).validate_python(records[-1].get("steps") if records else [])
+        except pydantic.ValidationError:
+            raise self.progress.unreadable("it is damaged") from None
+        if not saved or self._was_undone(saved):
+            await self._plan("")
+        else:
+            self.steps = saved
+            done = f"{len(self._finished)} of {counted(len(saved), 'step')}"
+            await self.emit(Notice("progress", f"Going on with a saved plan: {done} finished."))
+            for step in self._finished:
+                await self.emit(Step(str(step.number), "done", str(step)))
+            if not all(map(self._is_reader, saved)):
+                self._answer_for_earlier_changes()
+        await self._agree()
+
+    def _was_undone(self, saved: Sequence[PlanStep]) -> bool:
+        """Whether a file that finished steps changed is back as it was."""
+        before = {path: old for step in reversed(saved) for path, (old, _) in step.changes.items()}
+        after = {path: new for step in saved for path, (_, new) in step.changes.items()}
+        return any(after[path] != old and self._digest(path) == old for path, old in before.items())
+
+    def _digest(self, path: str) -> str:
+        try:
+            return digest_of(self.agent.desk.project.workspace.read_bytes(path)) if self.agent.desk else ""
+        except ToolError:
+            return ""
+
+    def _answer_for_earlier_changes(self) -> None:
+        """Judge the request as a repair. Otherwise what the killed run broke would pass as already failing."""
+        if supervisor := self.request.supervisor:
+            supervisor.route, supervisor.at_work = supervisor.route._replace(repair=True), True
+
+    async def _plan(self, why: str) -> None:
+        """Replace the steps that remain."""
+        dropped = self._remaining
+        new = await self.planner.plan(self._finished, why and paragraphs(f"The last plan:\n{_listed(dropped)}", why))
+        for step in dropped:
+            await self.emit(Step(str(step.number), "skipped", str(step)))
+        self.steps = [*self._finished, *new]
+        self._advice.clear()
+        self._retries.clear()
+
+    async def _agree(self) -> None:
+        """Show the plan until the user approves or refuses it."""
+        gate = self.request.gate
+        while self._remaining:
+            for step in self._remaining:
+                await self.emit(Step(str(step.number), "pending", str(step)))
+            known = len(gate.declined)
+            try:
+                await self._require_approval()
+                break
+            except Refused:
+                reason = gate.declined[-1].reason if len(gate.declined) > known else ""
+            if reason == _NO:
+                self.progress.discard()
+            if not reason.startswith(_FEEDBACK) or _NO_ANSWER in reason:
+                raise _Halt("it was not approved")
+            gate.declined.pop()  # A plan that is sent back is not a refused action.
+            await self._plan(f"Change it; {reason}")
+        self._save()
+
+    async def _require_approval(self) -> None:
+        gate = self.request.gate
+        if gate.rights.approve:
+            description = f"carry out this plan:\n{_listed(self._remaining)}"
+            await gate.require(ApprovalRequest("tool", description, names=["plan"], harmless=True))
+        elif self.agent.desk and not all(map(self._is_reader, self._remaining)):
+            await gate.require(ApprovalRequest("edit", "carry out the plan"))
+
+    def _is_reader(self, step: PlanStep) -> bool:
+        specialist = self.agent.specialists.get(step.specialist)
+        return bool(specialist and specialist.read_only)
+
+    async def _run_steps(self) -> None:
+        steering = self.agent.steering
+        while self._remaining or steering:
+            if steering:
+                await self._plan("The user adds: " + " ".join(steering.popleft() for _ in range(len(steering))))
+                await self._agree()
+            finished = {step.number for step in self._finished}
+            ready = [(step, self._worker(step)) for step in self._remaining if finished.issuperset(step.needs)]
+            together = list(takewhile(lambda pair: pair[1].only_reads, ready))[:READERS_AT_ONCE] or ready[:1]
+            tasks = [asyncio.create_task(self._attempt(*pair)) for pair in together]
+            try:
+                await asyncio.wait(tasks)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+            await self._recover([failure for task in tasks if (failure := task.result())])
+
+    def _worker(self, step: PlanStep) -> Agent:
+        """The board goes beside the task, so that only the task's own words decide how it is worked on."""
+        worker = self.agent.fork(step.specialist)
+        worker.delegates = False
+        board = [each.report(NEEDED_FACTS if each.number in step.needs else OTHER_FACTS) for each in self._finished]
+        worker.unsaid = [
+            f"You have one step of a plan for: {self.request.ask.text}",
+            paragraphs("Finished steps:", *board) if board else "",
+            self._advice.get(step.number, ""),
+            "Do only the step below, and end with the facts that later steps need.",
+        ]
+        return worker
+
+    async def _attempt(self, step: PlanStep, worker: Agent) -> _Failure | None:
+        name = str(step.number)
+        await self.emit(Step(name, "running", str(step)))
+        mark = Mark(worker.desk.project.workspace) if worker.desk else None
+        result = await run_under(self.request, worker, name, Ask(step.task, self.request.ask.images))
+        for change in mark.changes() if mark else ():
+            old, new = (state.digest if state else "" for state in (change.before, change.after))
+            step.changes[change.path] = (step.changes.get(change.path, (old,))[0], new)
+        if result.stop_reason != "done" or result.answer.lstrip("*# \n").startswith(GIVE_UP):
+            ending = paragraphs(result.answer, None if result.stop_reason == "done" else str(result))
+            self._advice[step.number] = f"An earlier try at this step failed: {head_and_tail(ending, 1000)}"
+            await self.emit(Step(name, "failed", one_line(ending)))
+            return _Failure(step, worker.history, ending)
+        step.answer = result.answer
+        self._save()
+        await self.emit(Step(name, "done", one_line(result.answer)))
+        return None
+
+    async def _recover(self, failures: Sequence[_Failure]) -> None:
+        for step, history, ending in failures:
+            cause, choice = await self.planner.reflect(step, history, ending)
+            if choice == "retry" and self._retries[step.number] == RETRIES:
+                choice = "replan"
+            if choice == "replan" and self._replans == REPLANS:
+                choice = "stop"
+            failed = f"step {step.number} failed: {one_line(cause, 500)}"
+            await self.emit(Notice("progress", f"{failed} Next: {choice}."))
+            if choice == "stop":
+                raise _Halt(failed)
+            if choice == "replan":
+                self._replans += 1
+                await self._plan(f"Its {failed}")
+                await self._agree()
+                return
+            self._retries[step.number] += 1
+            self._advice[step.number] += f"\nThe cause: {cause}"
+
+    async def _repair(self) -> None:
+        supervisor, gate = self.request.supervisor, self.request.gate
+        for _ in range(REPAIRS):
+            verdict = await supervisor.verdict() if supervisor else None
+            if not (verdict and verdict.blamed and gate.may_edit) or gate.declined:
+                return
+            number = max(step.number for step in self.steps) + 1
+            step = PlanStep(
+                number=number, specialist="debugger", task="Fix the failing tests, keeping the plan's work."
+            )
+            self.steps.append(step)
+            self._advice[number] = verdict.feedback
+            await self.emit(Notice("check", f"{verdict.check}; adding a step to repair it"))
+            if await self._attempt(step, self._worker(step)):
+                return
+
+    def _save(self) -> None:
+        self.progress.add({"steps": [step.model_dump() for step in self.steps]})
+
+
+def _listed(steps: Sequence[PlanStep]) -> str:
+    return "\n".join(f"{step.number}. {step}" for step in steps)
+
+
+def _is_answer(message: Message) -> bool:
+    return message.role == "assistant" and not message.calls
