@@ -1,0 +1,1 @@
+"""sai in an editor, over the Agent Client Protocol."""

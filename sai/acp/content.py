@@ -1,0 +1,109 @@
+"""Between the protocol's content and sai's: prompts, MCP servers and diffs."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from acp import schema
+from unidiff.errors import UnidiffParseError
+from unidiff.patch import PatchedFile, PatchSet
+
+from sai.agent.attachments import IMAGE_TYPES
+from sai.core.errors import ConfigError, ToolError
+from sai.core.messages import Image, Json
+from sai.core.text import paragraphs
+from sai.workspace.changes import split_lines
+from sai.workspace.workspace import Workspace
+
+
+def request_from(blocks: Sequence[Any], root: Path | None) -> tuple[str, list[Image]]:
+    """The user's words come first, and what they attached after, as if it had been pasted."""
+    words, attached, images = [], [], []
+    for block in blocks:
+        match block.resource if isinstance(block, schema.EmbeddedResourceContentBlock) else block:
+            case schema.TextContentBlock(text=text):
+                words.append(text)
+            case schema.ResourceContentBlock(uri=uri):
+                path = _in_project(uri, root)
+                words.append(f' @"{path}" ' if path else f" {uri} ")
+            case schema.TextResourceContents(uri=uri, text=text):
+                words.append(f" {_in_project(uri, root) or uri} ")
+                attached.append(f"{_in_project(uri, root) or uri}:\n{fenced(text)}")
+            case (
+                schema.ImageContentBlock(mime_type=str(kind), data=data)
+                | schema.BlobResourceContents(mime_type=str(kind), blob=data)
+            ) if kind in IMAGE_TYPES.values():
+                images.append(Image(kind, data))
+            case other:
+                raise ConfigError(f"sai cannot read {other.mime_type or 'binary'} content; attach text or an image")
+    return paragraphs("".join(words).strip() or ("See the image." if images else ""), *attached), images
+
+
+def mcp_config(servers: Sequence[Any]) -> dict[str, Json]:
+    """The editor's servers, as .mcp.json would give them."""
+    config: dict[str, Json] = {}
+    for server in servers:
+        if isinstance(server, schema.McpServerStdio):
+            env = {each.name: each.value for each in server.env}
+            config[server.name] = {"command": server.command, "args": server.args, "env": env}
+        elif isinstance(server, schema.HttpMcpServer | schema.SseMcpServer):
+            headers = {each.name: each.value for each in server.headers}
+            config[server.name] = {"type": server.type, "url": server.url, "headers": headers}
+    return config
+
+
+def text_block(text: str) -> schema.TextContentBlock:
+    return schema.TextContentBlock(text=text)
+
+
+def plain(text: str) -> schema.ContentToolCallContent:
+    """Editors render Markdown, which would mangle a command or its output."""
+    return schema.ContentToolCallContent(content=text_block(fenced(text)))
+
+
+def fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text.rstrip()}\n{fence}"
+
+
+def diffs(diff: str, workspace: Workspace, applied: bool) -> list[Any]:
+    """Each file's whole text before and after. What has no text to compare is shown as the diff has it."""
+    shown: list[Any] = []
+    for part in filter(None, re.split(r"(?m)^(?=diff --git )", diff)):
+        try:
+            shown.append(_both_sides(PatchSet(part)[-1], workspace, applied))
+        except (UnidiffParseError, ToolError, IndexError):
+            shown.append(plain(part))
+    return shown
+
+
+def _both_sides(patch: PatchedFile, workspace: Workspace, applied: bool) -> schema.FileEditToolCallContent:
+    if not patch:
+        raise ToolError("it is binary, secret or empty")
+    created, deleted = patch.source_file == "/dev/null", patch.target_file == "/dev/null"
+    path = (patch.source_file if deleted else patch.target_file).removeprefix("a/" if deleted else "b/")
+    now = "" if (deleted if applied else created) else workspace.read_text(path)
+    other = split_lines(now)
+    for hunk in reversed(patch):
+        start, length = (hunk.target_start, hunk.target_length) if applied else (hunk.source_start, hunk.source_length)
+        start -= bool(length)
+        lines: list[str] = []
+        kept = False
+        for line in hunk:
+            if line.line_type == "\\" and kept:  # "No newline at end of file"
+                lines[-1] = lines[-1].removesuffix("\n")
+            if kept := line.is_context or (line.is_removed if applied else line.is_added):
+                lines.append(line.value.replace("\r\n", "\n"))
+        other[start : start + length] = lines
+    old, new = ("".join(other), now) if applied else (now, "".join(other))
+    return schema.FileEditToolCallContent(
+        path=str(workspace.root / path), old_text=None if created else old, new_text=new
+    )
+
+
+def _in_project(uri: str, root: Path | None) -> str | None:
+    parts = urlsplit(uri)
+    path = Path(unquote(parts.path)).resolve()
+    return str(path.relative_to(root)) if root and parts.scheme == "file" and path.is_relative_to(root) else None
