@@ -1,6 +1,7 @@
 """The protocol's methods, on standard input and output."""
 
 import os
+import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -26,10 +27,9 @@ SettingsFor = Callable[[str], Settings]
 
 async def serve(settings_for: SettingsFor) -> None:
     """Until the editor closes the input. `settings_for` gives the settings of a project folder."""
-    try:
-        reader, writer = await acp.stdio_streams(DEFAULT_STDIO_BUFFER_LIMIT_BYTES)
-    except ValueError:
-        raise ConfigError("the input and output of `sai acp` must be pipes; have an editor start it") from None
+    if not all(os.isatty(fd) or stat.S_IFMT(os.fstat(fd).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK) for fd in (0, 1)):
+        raise ConfigError("the input and output of `sai acp` must be pipes; have an editor start it")
+    reader, writer = await acp.stdio_streams(DEFAULT_STDIO_BUFFER_LIMIT_BYTES)
     # The protocol has its own copies now. Whatever a library or a child prints can no longer corrupt it.
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     server = Server(settings_for)

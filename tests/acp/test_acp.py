@@ -175,6 +175,11 @@ def test_a_missing_extra_is_named():
     assert (run.returncode, run.stdout, 'pip install ".[acp]"' in run.stderr) == (2, "", True)
 
 
+def test_input_that_is_no_pipe_is_refused_rather_than_waited_for():
+    run = subprocess.run([*SAI, "acp"], stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert (run.returncode, "must be pipes" in run.stderr) == (2, True)
+
+
 LINES = st.lists(st.sampled_from(["a\n", "b\n", "\n", "-- c\n", "++ d\n", "diff --git e\n"]), min_size=1, max_size=30)
 TEXTS = st.none() | st.builds(lambda lines, end: "".join(lines) + end, LINES, st.sampled_from(["", "z"]))
 
