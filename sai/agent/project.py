@@ -31,8 +31,8 @@ class Project:
         self.sandbox = Sandbox(self.policy, settings.sandbox)
 
     def verifier(self, settings: Settings, writable: bool) -> Verifier | None:
-        """For one request. None if the check is switched off."""
-        if settings.check is False:
+        """For one request. None if the check is switched off, or nothing would hold it to being read-only."""
+        if settings.check is False or not (writable or self.sandbox.enabled):
             return None
         command = settings.check if isinstance(settings.check, str) else None
         return Verifier(self.workspace, self.sandbox, command, settings.check_timeout, writable)
