@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, BaseModel, Field
 
 from sai.core.threads import in_thread
 from sai.llm.llm import LLM
-from sai.server.http import AsciiJson, Authorizer, Body, Route, upload_in, upload_schema
+from sai.server.http import AsciiJson, Authorizer, Body, new_router, upload_in, upload_schema
 
 AudioModel = Callable[[str | None], LLM]
 """From the `model` that a request names, if any, to the LLM to use. It may raise ConfigError to refuse."""
@@ -19,6 +19,10 @@ class Speech(Body):
     model: str | None = Field(None, max_length=200)
 
 
+class Transcript(BaseModel):
+    text: str
+
+
 class Mp3(Response):
     media_type = "audio/mpeg"
 
@@ -26,7 +30,7 @@ class Mp3(Response):
 def audio_router(
     speech: AudioModel | None, transcription: AudioModel | None, caller: Authorizer, max_upload: int
 ) -> APIRouter:
-    router = APIRouter(prefix="/audio", tags=["audio"], route_class=Route, dependencies=[Depends(caller)])
+    router = new_router("audio", dependencies=[Depends(caller)])
     if speech:
 
         @router.post("/speech", response_class=Mp3)
@@ -36,7 +40,7 @@ def audio_router(
 
     if transcription:
 
-        @router.post("/transcribe", openapi_extra=upload_schema("model"))
+        @router.post("/transcribe", response_model=Transcript, openapi_extra=upload_schema("model"))
         async def transcribe(request: Request) -> Response:
             async with upload_in(request, max_upload) as (file, fields):
                 if not file.size:

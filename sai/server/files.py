@@ -5,12 +5,19 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import FileResponse
+from pydantic import BaseModel
 
 from sai.core.threads import in_thread
-from sai.server.http import AsciiJson, Authorizer, Route, upload_in, upload_schema
+from sai.server.http import AsciiJson, Authorizer, new_router, upload_in, upload_schema
 from sai.server.uploads import Uploads
 
 _NEVER_A_PAGE = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox; default-src 'none'"}
+
+
+class File(BaseModel):
+    id: str
+    name: str
+    size: int
 
 
 class Download(FileResponse):
@@ -18,9 +25,9 @@ class Download(FileResponse):
 
 
 def files_router(uploads: Uploads, caller: Authorizer, max_upload: int) -> APIRouter:
-    router = APIRouter(prefix="/files", tags=["files"], route_class=Route)
+    router = new_router("files")
 
-    @router.post("", status_code=201, openapi_extra=upload_schema())
+    @router.post("", status_code=201, response_model=File, openapi_extra=upload_schema())
     async def upload_file(request: Request, user: Annotated[str, Depends(caller)]) -> Response:
         async with upload_in(request, max_upload) as (file, _):
             name = file.filename or "file"

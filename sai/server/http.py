@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
-from fastapi import Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
@@ -19,6 +19,7 @@ from starlette.types import Message
 from sai.core.errors import ConfigError, ModelError, SaiError
 from sai.core.messages import Json
 from sai.sessions.store import SessionBusy
+from sai.tools.base import object_schema
 
 Authorizer = Callable[..., str | Awaitable[str | None] | None]
 """A FastAPI dependency that gives the caller's id, or None to refuse."""
@@ -39,7 +40,7 @@ class AsciiJson(JSONResponse):
         return json.dumps(content).encode()
 
 
-class Route(APIRoute):
+class _Route(APIRoute):
     """Bounds a JSON body, and turns each expected failure into a status with a sentence as its `detail`."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -57,6 +58,12 @@ class Route(APIRoute):
                 return Response(status_code=400)
 
         return guarded
+
+
+def new_router(name: str, **options: Any) -> APIRouter:
+    problem = {"application/json": {"schema": object_schema({"detail": "string"})}}
+    refusal = {"description": "What was wrong with the request", "content": problem}
+    return APIRouter(prefix=f"/{name}", tags=[name], route_class=_Route, responses={"4XX": refusal}, **options)
 
 
 def bearer(token: str) -> Authorizer:
@@ -98,8 +105,7 @@ async def upload_in(request: Request, limit: int) -> AsyncIterator[tuple[UploadF
 
 def upload_schema(*fields: str) -> Json:
     """The OpenAPI description of what `upload_in` reads."""
-    properties = {"file": {"type": "string", "format": "binary"}} | {name: {"type": "string"} for name in fields}
-    schema = {"type": "object", "properties": properties, "required": ["file"]}
+    schema = object_schema({"file": {"type": "string", "format": "binary"}}, dict.fromkeys(fields, "string"))
     return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}}
 
 

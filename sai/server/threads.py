@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from sai.agent.request import Ask
 from sai.approval import Decision
@@ -14,7 +14,7 @@ from sai.core.events import to_json
 from sai.core.messages import Json, Message
 from sai.core.threads import in_thread
 from sai.server.feed import Feed
-from sai.server.http import AsciiJson, Authorizer, Body, Route
+from sai.server.http import AsciiJson, Authorizer, Body, new_router
 from sai.server.runs import Runs
 from sai.server.uploads import Uploads
 from sai.sessions import catalog
@@ -36,6 +36,23 @@ class Answer(Body):
     hunks: list[Annotated[int, Field(ge=0)]] | None = None
 
 
+class Thread(BaseModel):
+    id: str
+    title: str
+    created: float
+    updated: float
+    running: bool
+
+
+class ThreadPage(BaseModel):
+    threads: list[Thread]
+    next_offset: int | None
+
+
+class WholeThread(Thread):
+    messages: list[Json]
+
+
 class EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
@@ -48,7 +65,7 @@ def threads_router(
         yield
         await runs.stop_all()
 
-    router = APIRouter(prefix="/threads", tags=["threads"], route_class=Route, lifespan=lifespan)
+    router = new_router("threads", lifespan=lifespan)
     folder = real_folder(folder)
 
     def owned(thread: str, user: str) -> catalog.SessionInfo:
@@ -64,11 +81,11 @@ def threads_router(
         times = {"created": info.created, "updated": info.updated}
         return {"id": info.name, "title": info.title, **times, "running": info.name in runs.active}
 
-    @router.post("", status_code=201)
+    @router.post("", status_code=201, response_model=Thread)
     async def create_thread(user: Annotated[str, Depends(caller)]) -> Response:
         return AsciiJson(summary(owned(catalog.create_session(store, folder, {"owner": user}), user)), 201)
 
-    @router.get("")
+    @router.get("", response_model=ThreadPage)
     async def list_threads(
         user: Annotated[str, Depends(caller)],
         offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
@@ -79,7 +96,7 @@ def threads_router(
         following = offset + limit if len(found) > limit else None
         return AsciiJson({"threads": [summary(info) for info in found[:limit]], "next_offset": following})
 
-    @router.get("/{thread}")
+    @router.get("/{thread}", response_model=WholeThread)
     async def get_thread(thread: str, user: Annotated[str, Depends(caller)]) -> Response:
         about = summary(owned(thread, user))
         messages = await in_thread(catalog.transcript, store, thread)
