@@ -3,10 +3,14 @@
 import argparse
 import asyncio
 import json
+import os
 import signal
 from collections.abc import AsyncGenerator
+from functools import cache
+from typing import TYPE_CHECKING
 
 from sai.agent.agent import Agent
+from sai.approval import ApprovalRequest, Decision
 from sai.cli import output
 from sai.cli.options import add_agent_options, add_session_options, session_from, settings_from
 from sai.cli.piped import with_piped_input
@@ -14,6 +18,9 @@ from sai.core.decoding import read_text
 from sai.core.errors import ConfigError
 from sai.core.events import EXIT_CODES, Event, Result
 from sai.core.messages import Json
+
+if TYPE_CHECKING:
+    from sai.cli.terminal.one_request import OneRequest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     agent = Agent.from_settings(settings_from(args), args.folder, session=session_from(args))
     try:
         events = _events(agent, args, schema)
-        return EXIT_CODES[asyncio.run(_follow(agent, events, args.output_format)).stop_reason]
+        return EXIT_CODES[asyncio.run(_follow(agent, events, args.output_format, schema is not None)).stop_reason]
     finally:
         agent.close()
 
@@ -47,9 +54,29 @@ def _events(agent: Agent, args: argparse.Namespace, schema: Json | None) -> Asyn
     return plan.arun(prompt) if args.plan or plan.continued_by(prompt) else agent.arun(prompt, output=schema)
 
 
-async def _follow(agent: Agent, events: AsyncGenerator[Event, None], output_format: str) -> Result:
+async def _follow(agent: Agent, events: AsyncGenerator[Event, None], output_format: str, shaped: bool) -> Result:
+    # Where both streams are one terminal, the answer is rendered there and not printed again.
+    renders = output_format == "text" and os.isatty(2)
+    answers = renders and not shaped and os.isatty(1) and os.path.sameopenfile(1, 2)
+
+    @cache
+    def terminal() -> "OneRequest":
+        from sai.cli.terminal.one_request import OneRequest
+
+        return OneRequest(agent, answers)
+
+    async def approve(request: ApprovalRequest) -> Decision:
+        return await terminal().approve(request)
+
+    if os.isatty(0) and os.isatty(2):
+        agent.rights.approve = approve
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, agent.stop)
+    if renders:
+        result = await terminal().follow(events)
+        if not answers:
+            output.show(Result(result.answer, output=result.output), output_format)
+        return result
     async for event in events:
         output.show(event, output_format)
     assert isinstance(event, Result)

@@ -1,0 +1,89 @@
+"""Plain `sai`: a conversation at the terminal. The prompt appears first, and the agent loads behind it."""
+
+import argparse
+import os
+import signal
+import sys
+from typing import TYPE_CHECKING
+
+from sai.cli.options import add_agent_options, add_session_options, session_from, settings_from
+from sai.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from prompt_toolkit.history import History
+
+    from sai.cli.terminal.repl import Repl
+    from sai.cli.terminal.screen import Screen
+
+HISTORY_FILE = "history-v1"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("prompt", nargs="*", help="a first request")
+    add_agent_options(parser)
+    add_session_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if not (os.isatty(0) and os.isatty(1)):
+        raise ConfigError('a conversation needs a terminal; in a pipe or a script, use: sai run "PROMPT"')
+    import asyncio
+
+    return asyncio.run(_converse(args))
+
+
+async def _converse(args: argparse.Namespace) -> int:
+    import asyncio
+
+    from sai.cli.terminal.screen import Screen
+    from sai.core.threads import in_thread
+
+    screen, loop, status = Screen(sys.stdout, _history()), asyncio.get_running_loop(), 0
+    typed = [" ".join(args.prompt)] if "".join(args.prompt).strip() else []
+
+    async def converse() -> None:
+        await screen.open()
+        repl = await in_thread(_load, screen, args)
+        await repl.run(typed)
+
+    def leave(code: int = 0) -> None:
+        nonlocal status
+        if not conversation.cancelling():
+            status = code
+            conversation.cancel()
+
+    def withdraw() -> bool:
+        """An interrupt while loading: what was sent goes back to the draft."""
+        text = "\n".join(typed)
+        typed.clear()
+        screen.keyboard.give_back(text)
+        return bool(text)
+
+    keyboard = screen.keyboard
+    keyboard.on_send, keyboard.on_interrupt, keyboard.on_quit = typed.append, withdraw, leave
+    loop.add_signal_handler(signal.SIGINT, lambda: keyboard.on_interrupt())
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, leave, 128 + number)
+    conversation = asyncio.create_task(converse())
+    await asyncio.wait([conversation])
+    await screen.close()
+    if not conversation.cancelled():
+        conversation.result()
+    return status
+
+
+def _load(screen: "Screen", args: argparse.Namespace) -> "Repl":
+    settings, session = settings_from(args), session_from(args)
+    from sai.cli.terminal.repl import Repl
+
+    return Repl(screen, settings, args.folder, session)
+
+
+def _history() -> "History":
+    from prompt_toolkit.history import FileHistory, ThreadedHistory
+
+    from sai.core.places import state_folder
+
+    path = state_folder() / HISTORY_FILE
+    path.touch(0o600)
+    return ThreadedHistory(FileHistory(path))

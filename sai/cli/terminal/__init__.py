@@ -1,0 +1,1 @@
+"""What a person sees and types: the REPL, and `sai run` at a terminal."""

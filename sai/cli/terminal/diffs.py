@@ -1,0 +1,94 @@
+"""Unified diffs, with line numbers and highlighted code."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rich.syntax import Syntax
+from rich.text import Text
+
+from sai.cli.terminal.printer import Printer, highlighted, plain
+from sai.core.text import counted, printable
+
+LONGEST_HIGHLIGHTED_HUNK = 400
+_CHANGED = {"+": ("bold green", "color(22)"), "-": ("bold red", "color(52)")}
+
+
+class Hunk(NamedTuple):
+    old_start: int
+    new_start: int
+    lines: list[str]
+
+
+class FileDiff(NamedTuple):
+    """`notes` tell of what no hunk shows, such as a new mode or binary content."""
+
+    path: str
+    notes: list[str]
+    hunks: list[Hunk]
+
+
+def parse(diff: str) -> list[FileDiff]:
+    files: list[FileDiff] = []
+    for line in printable(diff).removesuffix("\n").split("\n") if diff else ():
+        if line.startswith("diff --git ") or not files:
+            both = line.removeprefix("diff --git ")
+            files.append(
+                FileDiff(re.sub(r'^("?)b/', r"\1", both[len(both) // 2 + 1 :]) if both != line else "", [], [])
+            )
+            if both != line:
+                continue
+        file = files[-1]
+        if start := re.match(r"@@ -(\d+)\S* \+(\d+)", line):
+            file.hunks.append(Hunk(int(start[1]), int(start[2]), []))
+        elif file.hunks:
+            file.hunks[-1].lines.append(line)
+        elif not line.startswith(("--- ", "+++ ", "index ")):
+            file.notes.append(line.removesuffix(" mode 100644") if " file mode " in line else line)
+    return files
+
+
+def print_diff(printer: Printer, files: Sequence[FileDiff], limit: int | None = None, titled: bool = True) -> bool:
+    """Returns whether all of it fitted in `limit` lines."""
+    total = sum(1 + sum(len(hunk.lines) for hunk in file.hunks) for file in files)
+    room = total if limit is None else limit
+    for file in files:
+        if room > 0 and (titled or file.notes):
+            notes = plain(f"  {', '.join(file.notes)}" if file.notes else "", "yellow")
+            printer.print(Text.assemble("  ", (file.path, "bold"), notes))
+        room -= 1
+        for number, hunk in enumerate(file.hunks):
+            if room > 0:
+                printer.print(*[Text("     ⋮", "dim")] * bool(number))
+                printer.print(*_rows(printer, file.path, hunk._replace(lines=hunk.lines[:room])))
+            room -= len(hunk.lines)
+    if room < 0:
+        printer.print(Text(f"  … {counted(-room, 'more line')} not shown", "yellow"))
+    return room >= 0
+
+
+def _rows(printer: Printer, path: str, hunk: Hunk) -> Iterator[Text]:
+    lexer = Syntax.guess_lexer(path) if len(hunk.lines) <= LONGEST_HIGHLIGHTED_HUNK else ""
+    code = [line[1:].expandtabs(4) for line in hunk.lines]
+    # A changed line has its own dark background, so these colours suit a light terminal too.
+    coloured = highlighted(code, lexer, "github-dark")
+    old, new = hunk.old_start, hunk.new_start
+    for line, bare, text in zip(hunk.lines, code, coloured, strict=True):
+        sign = line[:1] or " "
+        if sign in _CHANGED:
+            gutter, background = _CHANGED[sign]
+            text = Text.assemble(text, style="color(255)")
+            text.stylize(f"on {background}")
+            yield from _folded(printer, Text(f"{old if sign == '-' else new:6} {sign} ", gutter), text)
+        elif sign == " ":
+            yield from _folded(printer, Text(f"{new:6}   ", "dim"), Text(bare))
+        else:
+            yield Text(f"{'':7}{line}", "dim")
+        old, new = old + (sign in "- "), new + (sign in "+ ")
+
+
+def _folded(printer: Printer, gutter: Text, text: Text) -> list[Text]:
+    """A long line is never cropped: its end may be what matters."""
+    if gutter.cell_len + text.cell_len < printer.screen.width or len(text) > 5000:
+        return [Text.assemble(gutter, text)]
+    return printer.wrapped(text, gutter)

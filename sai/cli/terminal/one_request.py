@@ -1,0 +1,46 @@
+"""`sai run` at a terminal: the REPL's renderer and approval prompt, on standard error."""
+
+import sys
+from collections.abc import AsyncGenerator
+
+from sai.agent.agent import Agent
+from sai.approval import ApprovalRequest, Decision
+from sai.cli.terminal.approvals import Approver
+from sai.cli.terminal.printer import Printer
+from sai.cli.terminal.screen import Screen
+from sai.cli.terminal.transcript import Transcript
+from sai.core.events import Event, Result
+
+
+class OneRequest:
+    """The keyboard is read only during a question: at other times, what is typed is meant for the shell."""
+
+    def __init__(self, agent: Agent, answers: bool) -> None:
+        def interrupt() -> bool:
+            agent.stop()
+            return True
+
+        self._screen = Screen(sys.stderr)
+        self._screen.keyboard.on_interrupt = self._screen.keyboard.on_quit = interrupt
+        self._screen.keyboard.on_send = agent.steer
+        self._transcript = Transcript(Printer(self._screen), answers)
+        self._following = False
+
+    async def follow(self, events: AsyncGenerator[Event, None]) -> Result:
+        self._following = True
+        try:
+            await self._screen.open(listen=False)
+            return await self._transcript.follow(events)
+        finally:
+            self._following = False
+            await self._screen.close()
+
+    async def approve(self, request: ApprovalRequest) -> Decision:
+        try:
+            await self._screen.close()
+            await self._screen.open()
+            return await Approver(self._transcript).approve(request)
+        finally:
+            await self._screen.close()
+            if self._following:
+                await self._screen.open(listen=False)

@@ -1,0 +1,76 @@
+"""Putting a frame on the terminal: finished text once, then the part that is still changing."""
+
+import os
+from typing import Any, TextIO
+
+from prompt_toolkit.application import Application
+from prompt_toolkit.output import ColorDepth, DummyOutput, Output
+from prompt_toolkit.output.vt100 import Vt100_Output
+from prompt_toolkit.utils import get_cwidth
+
+_BEGIN_FRAME, _END_FRAME = "\x1b[?2026h", "\x1b[?2026l"
+
+
+class _HeldOutput(Vt100_Output):
+    held = False
+
+    def flush(self) -> None:
+        if not self.held:
+            super().flush()
+
+
+class Painter:
+    """Erasing, printing and redrawing leave in one write, so nothing flickers."""
+
+    def __init__(self, stream: TextIO) -> None:
+        depth = ColorDepth.from_env()
+        self.terminal = _HeldOutput.from_pty(stream, os.environ.get("TERM"), depth, enable_bell=False)
+        self.terminal.enable_cpr = False
+        self.output: Output = self.terminal
+
+    def begin(self, app: Application[Any], finished: str) -> None:
+        self._hold(True)
+        self.terminal.write_raw(_BEGIN_FRAME)
+        if finished:
+            app.renderer.erase()
+            self.terminal.write_raw(f"\r{finished}")
+
+    def end(self, line: str) -> None:
+        """`line` is the prompt as plain text, for a terminal that prompt-toolkit cannot draw on."""
+        self.terminal.write_raw(_END_FRAME)
+        self._hold(False)
+        self.terminal.flush()
+
+    def _hold(self, held: bool) -> None:
+        assert isinstance(self.terminal, _HeldOutput)
+        self.terminal.held = held
+
+
+class DumbPainter(Painter):
+    """Uses nothing but carriage returns, so only the line being typed can change."""
+
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__(stream)
+        self.output = DummyOutput()
+        self._shown = ""
+
+    def begin(self, app: Application[Any], finished: str) -> None:
+        if finished:
+            self._erase()
+            self.terminal.write_raw(finished)
+
+    def end(self, line: str) -> None:
+        room = self.terminal.get_size().columns - 1
+        line = line[-room:]
+        while get_cwidth(line) > room:
+            line = line[1:]
+        if not line.startswith(self._shown):
+            self._erase()
+        self.terminal.write_raw(line[len(self._shown) :])
+        self._shown = line
+        self.terminal.flush()
+
+    def _erase(self) -> None:
+        if self._shown:
+            self.terminal.write_raw(f"\r{' ' * get_cwidth(self._shown)}\r")
+        self._shown = ""

@@ -1,0 +1,212 @@
+"""The conversation at the terminal: each line is a request, a `/command` or a `!command`."""
+
+import asyncio
+import re
+from collections import deque
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import suppress
+
+from prompt_toolkit.completion import ThreadedCompleter
+from rich.text import Text
+
+from sai.agent.agent import Agent
+from sai.agent.project import Project
+from sai.cli.terminal import slash
+from sai.cli.terminal.approvals import Approver
+from sai.cli.terminal.completion import DraftCompleter
+from sai.cli.terminal.own_commands import OwnCommand, load_commands
+from sai.cli.terminal.printer import Printer
+from sai.cli.terminal.screen import PROMPT, Screen
+from sai.cli.terminal.shell import run_own_command
+from sai.cli.terminal.transcript import Transcript
+from sai.config.settings import Settings
+from sai.core.errors import ConfigError, SaiError
+from sai.core.events import Event, Notice, Result
+from sai.core.text import counted, head_and_tail, one_line
+from sai.workflows.plan import Plan
+
+LONGEST_ECHO = 3000
+
+
+class _Steering(deque[str]):
+    def clear(self) -> None:
+        """A request drops what it never read. Here that is kept, since a person typed it."""
+
+
+class Repl:
+    """Building one touches nothing on the screen, so it can be done on a thread."""
+
+    def __init__(self, screen: Screen, settings: Settings, folder: str, session: str) -> None:
+        self.screen = screen
+        self.printer = Printer(screen)
+        self.transcript = Transcript(self.printer)
+        self._approve = Approver(self.transcript).approve
+        self.agent = Agent.from_settings(settings, folder, session=session, approve=self._approve)
+        self.results: list[Result] = []
+        self.undone = False
+        """Whether the last request's changes have been taken back."""
+        self.window: int | None = None
+        self.own_commands: dict[str, OwnCommand] = {}
+        self._waiting: asyncio.Queue[str] = asyncio.Queue()
+        self._job: asyncio.Task[None] | None = None
+        self._warned: set[str] = set()
+
+    @property
+    def project(self) -> Project:
+        assert self.agent.desk
+        return self.agent.desk.project
+
+    @property
+    def cost(self) -> str:
+        known = [result.cost for result in self.results if result.cost is not None]
+        partly = any(result.cost is None and result.models for result in self.results)
+        return f"${sum(known):.{2 if sum(known) >= 0.1 else 4}f}" + "+" * partly if known else ""
+
+    async def run(self, typed: Sequence[str]) -> None:
+        """Until cancelled. `typed` is what was sent while this was loading."""
+        keyboard = self.screen.keyboard
+        keyboard.on_send, keyboard.on_interrupt, self.screen.status = self._receive, self._interrupt, self._status
+        for text in typed:
+            self._waiting.put_nowait(text)
+        try:
+            self._recap(self.agent)
+            while True:
+                self._prepare()
+                measuring = asyncio.create_task(self._measure_window())
+                self._job = asyncio.create_task(self._handle(await self._waiting.get()))
+                await asyncio.wait([self._job])
+                measuring.cancel()
+                with suppress(asyncio.CancelledError):
+                    self._job.result()
+        finally:
+            if self._job and self._job.cancel():
+                await asyncio.wait([self._job])
+            self.agent.close()
+            if self.agent.history:
+                self.printer.gap()
+                self.printer.say(f"To go on: sai -r {self.agent.conversation.name}", "dim")
+
+    async def request(self, events: AsyncGenerator[Event, None]) -> None:
+        steering = self.agent.steering = _Steering()
+        result = await self.transcript.follow(events)
+        self.results.append(result)
+        self.undone = False
+        unheard = "\n".join(steering)
+        if result.stop_reason in ("stopped", "error", "limit"):
+            self._give_back(unheard)
+        elif unheard:
+            await self.request(self.agent.arun(unheard))
+
+    def switch_to(self, session: str) -> None:
+        """Another conversation, with the same model and specialist."""
+        old, pinned = self.agent, self.agent.pinned and self.agent.pinned.name
+        agent = Agent.from_settings(
+            old.settings, old.root, session=session, approve=self._approve, llm=old.llm, agent=pinned
+        )
+        self._recap(agent)  # A session that cannot be read fails here, and the old one stays.
+        self.agent, self.results = agent, []
+        old.close()
+
+    def _recap(self, agent: Agent) -> None:
+        """Where a resumed conversation left off."""
+        history = agent.history
+        self.transcript.specialist = agent.current_specialist.name if agent.current_specialist else ""
+        if history:
+            self.printer.say(f"Resumed {agent.conversation.name}: {counted(len(history), 'message')}", "dim")
+            self._echo(next((each.request for each in reversed(history) if each.request), ""))
+            if history[-1].role == "assistant":
+                self.transcript.print_markdown(history[-1].content)
+
+    def _prepare(self) -> None:
+        """Files may have changed since the last line."""
+        self.own_commands = load_commands(self.project.policy, self._warn)
+        while self.agent.notices:
+            self._warn(self.agent.notices.pop(0))
+        purposes = {name: command.description for name, command in self.own_commands.items()}
+        purposes |= {name: command.purpose for name, command in slash.COMMANDS.items()}
+        self.screen.keyboard.completer = ThreadedCompleter(DraftCompleter(purposes, self.project.workspace.files))
+        self.screen.refresh()
+
+    async def _measure_window(self) -> None:
+        self.window = (await self.agent.llm.describe()).window
+        self.screen.refresh()
+
+    async def _handle(self, text: str) -> None:
+        self._echo(text)
+        try:
+            if not self._is_command(text):
+                plan = Plan(self.agent)
+                await self.request((plan if plan.continued_by(text) else self.agent).arun(text))
+            elif text.startswith("!"):
+                await run_own_command(text[1:], self.project.root, self.screen, self.agent.unsaid.append)
+            else:
+                name, *arguments = text[1:].split(None, 1)
+                await self._run_command(name.lower(), "".join(arguments))
+        except (SaiError, OSError) as error:
+            self.printer.say(str(error), lead=Text("✗ ", "red"))
+        except asyncio.CancelledError:
+            self._give_back("")
+            raise
+        finally:
+            self.printer.gap()
+
+    async def _run_command(self, name: str, arguments: str) -> None:
+        if command := slash.COMMANDS.get(name):
+            if arguments and not command.usage:
+                raise ConfigError(f"/{name} takes no argument")
+            await command.run(self, arguments)
+        elif own := load_commands(self.project.policy, self._warn).get(name):
+            await self.request(self.agent.arun(own.prompt(arguments)))
+        else:
+            raise ConfigError(f"there is no /{name}; /help lists the commands, and a leading space sends it as text")
+
+    def _is_command(self, text: str) -> bool:
+        """A path is no command, and neither are pasted lines that happen to start like one."""
+        named = re.match(r"/([\w.:-]+)(\s|\Z)", text)
+        if "\n" in text:
+            return bool(named and named[1].lower() in ("plan", *self.own_commands))
+        return bool(named) or (text.startswith("!") and len(text) > 1)
+
+    def _receive(self, text: str) -> None:
+        if self.agent.busy and not self._is_command(text):
+            self.agent.steer(text)
+            self._echo(text)
+        elif text == "/exit" and self._working:
+            self.screen.keyboard.on_quit()
+        else:
+            self._waiting.put_nowait(text)
+
+    def _interrupt(self) -> bool:
+        if self.agent.busy:
+            self.agent.stop()
+        elif self._job and not self._job.cancelling():
+            self._job.cancel()
+        return self._working
+
+    def _give_back(self, unheard: str) -> None:
+        """After a stop or a failure nothing more runs by itself, and nothing typed is lost."""
+        waiting = [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
+        self.screen.keyboard.give_back("\n".join(filter(None, (unheard, *waiting))))
+
+    @property
+    def _working(self) -> bool:
+        return bool(self._job and not self._job.done())
+
+    def _echo(self, text: str) -> None:
+        self.printer.gap()
+        self.printer.say(head_and_tail(text, LONGEST_ECHO), "bold", Text(PROMPT, "bold cyan"))
+        self.printer.gap()
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.transcript.show(Notice("warning", text))
+
+    def _status(self) -> str:
+        agent, waiting = self.agent, self._waiting.qsize()
+        tokens = agent.conversation.tokens
+        context = f"{tokens / self.window:.0%} of {self.window / 1000:.0f}k" if self.window else f"{tokens:,} tokens"
+        hint = "Esc stops" if self._working else "" if self.results else "/help"
+        specialist = agent.pinned.name if agent.pinned else self.transcript.specialist
+        parts = (specialist, one_line(agent.llm.name, 28), context, self.cost, waiting and f"{waiting} queued", hint)
+        return one_line(" · ".join(part for part in parts if part))

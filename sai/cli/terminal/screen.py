@@ -1,0 +1,193 @@
+"""The terminal: finished text scrolls away above a small live area that holds the draft."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
+from typing import Any, TextIO
+
+from prompt_toolkit.application import Application
+from prompt_toolkit.filters import Condition, FilterOrBool, is_searching
+from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, StyleAndTextTuples, fragment_list_to_text
+from prompt_toolkit.history import History
+from prompt_toolkit.input import DummyInput, create_input, create_pipe_input
+from prompt_toolkit.layout import ConditionalContainer, Container, Dimension, HSplit, Layout, VerticalAlign, Window
+from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
+from prompt_toolkit.layout.menus import CompletionsMenu
+from prompt_toolkit.styles import Style
+from prompt_toolkit.utils import is_dumb_terminal
+from prompt_toolkit.widgets import SearchToolbar
+
+from sai.cli.terminal.keyboard import Keyboard
+from sai.cli.terminal.painters import DumbPainter, Painter
+from sai.core.text import printable
+
+PROMPT = "> "
+TICK_SECONDS = 0.1
+_STYLE = {
+    "prompt": "ansicyan bold",
+    "key": "ansiyellow bold",
+    "faint": "ansibrightblack",
+    "completion-menu": "bg:default fg:default",
+    "completion-menu.completion.current": "bg:default ansicyan bold noreverse",
+    "completion-menu.meta.completion": "bg:default ansibrightblack",
+    "completion-menu.meta.completion.current": "bg:default fg:default",
+    "scrollbar.background": "bg:default",
+    "scrollbar.button": "bg:default",
+}
+
+
+class Screen:
+    """`live` is called before each frame: it may `write`, and returns what is unfinished. Both carry ANSI styles."""
+
+    def __init__(self, stream: TextIO, history: History | None = None) -> None:
+        self.dumb = is_dumb_terminal()
+        self.keyboard = Keyboard(history, newline_sends=self.dumb)
+        self.live: Callable[[], str] = lambda: ""
+        self.status: Callable[[], str] = lambda: ""
+        self.asking = False
+        self._painter = (DumbPainter if self.dumb else Painter)(stream)
+        self._finished: list[str] = []
+        self._unfinished = ""
+        self._question: StyleAndTextTuples = []
+        self._prompt = PROMPT
+        self._listening = False
+        self._drawn = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+        self._app: Application[None] = Application(
+            self._layout(),
+            Style.from_dict(_STYLE),
+            include_default_pygments_style=False,
+            key_bindings=self.keyboard.bindings,
+            erase_when_done=True,
+            min_redraw_interval=1 / 30,
+            before_render=self._before_frame,
+            after_render=self._after_frame,
+            input=DummyInput(),
+            output=self._painter.output,
+        )
+        self._app.ttimeoutlen = self._app.timeoutlen = 0.05  # How long a lone Esc waits to become Alt-something.
+
+    @property
+    def width(self) -> int:
+        return max(self._painter.terminal.get_size().columns, 20)
+
+    def write(self, text: str) -> None:
+        """Print finished text, once."""
+        if self._task:
+            self._finished.append(text)
+            self.refresh()
+        else:
+            self._painter.terminal.write_raw(text)
+            self._painter.terminal.flush()
+
+    def refresh(self) -> None:
+        self._app.invalidate()
+
+    async def open(self, listen: bool = True) -> None:
+        """Returns once the first frame is drawn. Unless it is to `listen`, standard input is left alone."""
+        self._listening = listen
+        self._task = asyncio.create_task(self._run())
+        await self._next_frame()
+
+    async def close(self) -> None:
+        """Print what is finished, and give the terminal back as it was."""
+        task, self._task = self._task, None
+        if task:
+            task.cancel()
+            try:
+                await asyncio.wait([task])
+            finally:
+                await asyncio.wait([task])  # Even when interrupted, the terminal must be back before going on.
+            if not task.cancelled():
+                task.result()
+
+    @asynccontextmanager
+    async def handed_over(self) -> AsyncIterator[None]:
+        try:
+            await self.close()
+            yield
+        finally:
+            await self.open()
+
+    async def choose(self, question: str, answers: Mapping[str, str]) -> str:
+        """The key of one of `answers`. Keys pressed before the question is on the screen go to the draft."""
+        self.asking = True
+        try:
+            await self._next_frame()
+            await asyncio.sleep(0.02)  # Lets the keys that arrived while that frame was drawn be read.
+            while not self.keyboard.quiet:
+                await asyncio.sleep(TICK_SECONDS)
+            self._question = [("bold", question)]
+            for key, meaning in answers.items():
+                before, _, after = meaning.partition(key)
+                self._question += [("", f"  {before}"), ("class:key", f"[{key}]"), ("", after)]
+            await self._next_frame()
+            return await self.keyboard.key_among("".join(answers))
+        finally:
+            self.asking, self._question = False, []
+            self.refresh()
+
+    async def read_line(self, prompt: str) -> str:
+        self.asking, self._prompt = True, prompt
+        self.refresh()
+        try:
+            return await self.keyboard.line()
+        finally:
+            self.asking, self._prompt = False, PROMPT
+            self.refresh()
+
+    async def _run(self) -> None:
+        with ExitStack() as stack:
+            self._app.input = create_input() if self._listening else stack.enter_context(create_pipe_input())
+            try:
+                with suppress(EOFError):
+                    await self._app.run_async(handle_sigint=False, set_exception_handler=False)
+            finally:
+                self._drawn.set()
+                if self._task:  # Nobody closed it: the terminal has gone.
+                    self.keyboard.on_quit()
+
+    async def _next_frame(self) -> None:
+        self._drawn.clear()
+        self.refresh()
+        await self._drawn.wait()
+
+    def _before_frame(self, app: Application[Any]) -> None:
+        self._unfinished = self.live()
+        finished, self._finished = "".join(self._finished), []
+        self._painter.begin(app, finished)
+
+    def _after_frame(self, app: Application[Any]) -> None:
+        last_line = printable(self.keyboard.draft.document.current_line)
+        question = fragment_list_to_text(self._question) if self.keyboard.quiet else ""
+        line = f"{question} " if question else self._prompt + last_line
+        self._painter.end(line if self._listening and self._task else "")
+        self._drawn.set()
+
+    def _layout(self) -> Layout:
+        def rows(text: Callable[[], AnyFormattedText], when: FilterOrBool, wrap: bool = False) -> ConditionalContainer:
+            return ConditionalContainer(
+                Window(FormattedTextControl(text, show_cursor=False), dont_extend_height=True, wrap_lines=wrap), when
+            )
+
+        search = SearchToolbar(ignore_case=True)
+        draft = Window(
+            BufferControl(self.keyboard.draft, search_buffer_control=search.control, preview_search=True),
+            height=Dimension(min=1, max=12),
+            dont_extend_height=True,
+            wrap_lines=True,
+            get_line_prefix=lambda line, wraps: [("class:prompt", "  " if line or wraps else self._prompt)],
+        )
+        listening = Condition(lambda: self._listening)
+        parts: list[Container] = [
+            rows(lambda: ANSI(self._unfinished), Condition(lambda: bool(self._unfinished))),
+            rows(self._question_row, Condition(lambda: self.asking and self._prompt == PROMPT), wrap=True),
+            ConditionalContainer(draft, listening),
+            search,
+            CompletionsMenu(max_height=8),
+            rows(lambda: [("class:faint", f"  {self.keyboard.hint or self.status()}")], listening & ~is_searching),
+        ]
+        return Layout(HSplit(parts, align=VerticalAlign.TOP), focused_element=draft)
+
+    def _question_row(self) -> StyleAndTextTuples:
+        return self._question if self.keyboard.quiet else [("class:faint", "A question is waiting until you pause.")]

@@ -1,0 +1,185 @@
+"""The built-in `/commands`."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from rich.text import Text
+
+from sai.cli.terminal.diffs import parse, print_diff
+from sai.cli.terminal.printer import plain
+from sai.config.models import llm_from
+from sai.core.errors import ConfigError
+from sai.core.events import Event
+from sai.core.messages import Usage
+from sai.core.text import one_line
+from sai.core.threads import in_thread
+from sai.sessions.catalog import find_session, list_sessions
+from sai.sessions.store import FileStore, new_session_name
+from sai.tools.git_diff import working_diff
+from sai.workflows.plan import Plan
+
+if TYPE_CHECKING:
+    from sai.cli.terminal.repl import Repl
+
+LISTED_SESSIONS = 15
+DIFF_LINES = 5000
+KEYS = {
+    "Ctrl-J": "a new line",
+    "Ctrl-G": "write in $EDITOR",
+    "Ctrl-R": "search what you sent before",
+    "Esc, Ctrl-C": "stop the request",
+    "@path": "attach a file; Tab completes",
+    "!command": "run it yourself; the model sees the output",
+}
+_INIT = (
+    "Create AGENTS.md at the project's root, or update it if it exists. Look at the project first. In under 40 lines,"
+    " give what a coding agent needs: the commands to build, test and lint, the layout, and conventions that the code"
+    " does not make obvious. State only what you have seen."
+)
+
+
+class Command(NamedTuple):
+    run: Callable[["Repl", str], Awaitable[None]]
+    purpose: str
+    usage: str = ""
+
+
+async def _help(repl: "Repl", _: str) -> None:
+    own = [(f"/{name}", each.description) for name, each in repl.own_commands.items() if name not in COMMANDS]
+    built_in = [(f"/{name} {each.usage}", each.purpose) for name, each in COMMANDS.items()]
+    _table(repl, [*built_in, *own, ("", ""), *KEYS.items()])
+
+
+async def _agent(repl: "Repl", name: str) -> None:
+    agent = repl.agent
+    if name:
+        agent.choose(None if name.lower() == "auto" else name)
+    else:
+        rows = [(key, each.description) for key, each in agent.specialists.items()]
+        _table(repl, [*rows, ("auto", "let each request choose")])
+    repl.printer.say(f"Requests go to {agent.pinned.name if agent.pinned else 'the specialist that suits them'}.")
+
+
+async def _model(repl: "Repl", name: str) -> None:
+    if name:
+        old, repl.agent.llm = repl.agent.llm, await in_thread(llm_from, repl.agent.settings, name)
+        repl.window = None
+        await old.aclose()
+    repl.printer.say(f"The model is {repl.agent.llm.name}.")
+
+
+async def _plan(repl: "Repl", prompt: str) -> None:
+    if not prompt:
+        raise ConfigError("say what to plan, as in: /plan move the settings to TOML")
+    await repl.request(Plan(repl.agent).arun(prompt))
+
+
+async def _diff(repl: "Repl", _: str) -> None:
+    title, diff = "Not yet committed:", await working_diff(repl.project.sandbox)
+    if not diff.strip() and not repl.undone:
+        changes = repl.project.workspace.changes()
+        title, diff = "The last request:", await in_thread(lambda: "".join(each.diff() for each in changes))
+    repl.printer.say(title if diff.strip() else "No changes.")
+    print_diff(repl.printer, parse(diff), DIFF_LINES)
+
+
+async def _undo(repl: "Repl", _: str) -> None:
+    report = await in_thread(repl.agent.undo)
+    repl.undone = repl.undone or bool(report)
+    repl.printer.say(str(report))
+
+
+async def _redo(repl: "Repl", _: str) -> None:
+    report = await in_thread(repl.agent.redo)
+    repl.undone = repl.undone and not report
+    repl.printer.say(str(report))
+
+
+async def _compact(repl: "Repl", _: str) -> None:
+    said = []
+
+    async def show(event: Event) -> None:
+        said.append(event)
+        repl.transcript.show(event)
+
+    with repl.transcript.working():
+        await repl.agent.compact(show)
+    if not said:
+        repl.printer.say("There is nothing to compact.")
+
+
+async def _clear(repl: "Repl", _: str) -> None:
+    repl.switch_to(new_session_name())
+    repl.printer.say("This is a new conversation; /resume lists the earlier ones.")
+
+
+async def _resume(repl: "Repl", which: str) -> None:
+    store = FileStore()
+    found = await in_thread(lambda: list_sessions(store, str(repl.project.root), limit=LISTED_SESSIONS))
+    numbered = {str(number): info for number, info in enumerate(found, 1)}
+    if which:
+        repl.switch_to(numbered[which].name if which in numbered else find_session(store, which))
+        return
+    for number, info in numbered.items():
+        when = time.strftime("%m-%d %H:%M", time.localtime(info.updated))
+        row = Text.assemble((f"{number:>3} ", "cyan"), (f"{one_line(info.name)}  {when}  ", "dim"), info.title)
+        repl.printer.print(repl.printer.cropped(row))
+    repl.printer.say("/resume NUMBER goes back to one." if found else "This folder has no saved conversation.")
+
+
+async def _status(repl: "Repl", _: str) -> None:
+    agent, sandbox = repl.agent, repl.project.sandbox
+    usage = Usage(*map(sum, zip(*(result.usage for result in repl.results), strict=True)))
+    window, check = (await agent.llm.describe()).window, agent.settings.check
+    unasked = agent.rights.allow_edits or ("edit", "") in agent.rights.always
+    rows = {
+        "folder": str(repl.project.root),
+        "session": str(agent.conversation.name),
+        "model": agent.llm.name,
+        "specialist": agent.pinned.name if agent.pinned else "chosen for each request",
+        "context": f"{agent.conversation.tokens:,} tokens" + (f" of {window:,}" if window else ""),
+        "used": f"{usage.input_tokens:,} in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out",
+        "cost": repl.cost or "unknown",
+        "edits": "applied without asking" if unasked else "shown first",
+        "sandbox": (await sandbox.problem() or "on") if sandbox.enabled else "off",
+        "check": check if isinstance(check, str) else "off" if check is False else "detected",
+    }
+    _table(repl, rows.items())
+
+
+async def _init(repl: "Repl", _: str) -> None:
+    agent, pinned = repl.agent, repl.agent.pinned
+    agent.choose("coder")
+    try:
+        await repl.request(agent.arun(_INIT))
+    finally:
+        agent.pinned = pinned
+
+
+async def _exit(repl: "Repl", _: str) -> None:
+    repl.screen.keyboard.on_quit()
+
+
+def _table(repl: "Repl", rows: Iterable[tuple[str, str]]) -> None:
+    rows = list(rows)
+    width = min(max(len(name) for name, _ in rows), 20)
+    for name, text in rows:
+        repl.printer.say(text, lead=plain(f"  {name:{width}}  ", "cyan"))
+
+
+COMMANDS = {
+    "help": Command(_help, "list commands and keys"),
+    "agent": Command(_agent, "list the specialists, or choose one", "[NAME]"),
+    "model": Command(_model, "show or change the model", "[NAME]"),
+    "plan": Command(_plan, "plan first, then work step by step", "PROMPT"),
+    "diff": Command(_diff, "show what has changed"),
+    "undo": Command(_undo, "take back the last request's changes"),
+    "redo": Command(_redo, "bring back what was undone"),
+    "compact": Command(_compact, "shorten the conversation now"),
+    "clear": Command(_clear, "start a new conversation"),
+    "resume": Command(_resume, "list conversations, or go back to one", "[ID]"),
+    "status": Command(_status, "show the model, context, cost and rights"),
+    "init": Command(_init, "write an AGENTS.md for this project"),
+    "exit": Command(_exit, "leave; Ctrl-D does too"),
+}

@@ -1,0 +1,203 @@
+"""The events of a request, as a person sees them."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
+
+from rich.text import Text as Line
+
+from sai.cli.terminal.diffs import parse, print_diff
+from sai.cli.terminal.markdown import MarkdownStream
+from sai.cli.terminal.printer import Printer, plain
+from sai.cli.terminal.screen import TICK_SECONDS
+from sai.core.events import (
+    AgentMessage,
+    Event,
+    Nested,
+    Notice,
+    Reasoning,
+    Result,
+    Step,
+    Text,
+    ToolCall,
+    ToolProgress,
+    ToolResult,
+)
+from sai.core.text import one_line
+
+DIFF_LINES = 60
+LIVE_ROWS = 12
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_GOOD, _BAD, _DOUBTFUL = ("✓ ", "green"), ("✗ ", "red"), ("! ", "yellow")
+_STEPS = {"pending": ("○ ", "dim"), "running": ("▸ ", "cyan"), "done": _GOOD, "failed": _BAD, "skipped": ("- ", "dim")}
+_CHECKS = {"passed": _GOOD, "failed": _BAD, "weakened": _BAD, "unverified": _DOUBTFUL}
+
+
+class Transcript:
+    """Without `answers`, the final answer is left for the caller to print."""
+
+    def __init__(self, printer: Printer, answers: bool = True) -> None:
+        self.printer = printer
+        self.specialist = ""
+        self.reviewed = ""
+        """The diff that the user has just been asked about, which need not be shown again."""
+        self._answers = answers
+        self._reply: MarkdownStream | None = None
+        self._streamed = self._answered = False
+        self._calls: dict[tuple[str, str], tuple[Line, str]] = {}
+        """The title and latest output of each running call, by its source and id."""
+        self._doing = ""
+        self._since: float | None = None
+        printer.screen.live = self._live
+
+    async def follow(self, events: AsyncGenerator[Event, None]) -> Result:
+        self._streamed = self._answered = False
+        with self.working():
+            async with aclosing(events):
+                async for event in events:
+                    self.show(event)
+        assert isinstance(event, Result)
+        return event
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        async def tick() -> None:
+            while True:
+                self.printer.screen.refresh()
+                await asyncio.sleep(TICK_SECONDS)
+
+        self._since, self._doing, ticking = time.monotonic(), "", asyncio.create_task(tick())
+        try:
+            yield
+        finally:
+            ticking.cancel()
+            self._since = None
+            self.printer.screen.refresh()
+
+    def show(self, event: Event, source: str = "") -> None:
+        """`source` names the subagent or step that it comes from."""
+        match event:
+            case Nested():
+                self.show(event.event, f"{source}{one_line(event.source, 30)}: ")
+            case Reasoning():
+                self._doing = f"{source}thinking"
+            case Text() if source or not self._answers:
+                self._doing = f"{source}writing"
+            case Text():
+                self._doing, self._streamed = "", True
+                self._write(event.text)
+            case AgentMessage() if not source:
+                if not self._streamed and (self._answers or not event.final):
+                    self._write(event.text)
+                self._streamed, self._answered = False, event.final
+                self._end_reply()
+            case ToolCall():
+                self._end_reply()
+                subject = str(event).partition(" ")[2]
+                title = Line.assemble((source, "dim"), plain(one_line(event.name), "bold"), " ", subject)
+                self._calls[source, event.id], self._doing = (title, ""), ""
+            case ToolProgress() if (source, event.id) in self._calls:
+                self._calls[source, event.id] = self._calls[source, event.id][0], _last_line(event.text)
+            case ToolResult():
+                self._tool_result(event, source)
+            case Notice():
+                self._notice(event, source)
+            case Step():
+                self._end_reply()
+                detail = f": {one_line(event.detail, 300)}" if event.detail else ""
+                self._marked(_STEPS[event.status], f"{source}{event.name} {event.status}{detail}")
+            case Result() if not source:
+                self._result(event)
+
+    def print_markdown(self, text: str) -> None:
+        self._write(text)
+        self._end_reply()
+
+    def _write(self, text: str) -> None:
+        if not self._reply:
+            if not text.strip():
+                return
+            self.printer.gap()
+            self._reply = MarkdownStream(self.printer)
+        self._reply.feed(text)
+        self.printer.screen.refresh()
+
+    def _end_reply(self) -> None:
+        if self._reply:
+            self._reply.finish()
+            self.printer.gap()
+        self._reply = None
+
+    def _notice(self, notice: Notice, source: str) -> None:
+        if notice.kind == "agent":
+            self.specialist = self.specialist if source else one_line(notice.text)
+        elif notice.kind == "progress":
+            self._doing = one_line(source + notice.text)
+        else:
+            if notice.kind == "retry" and self._streamed and not source:
+                self._reply, self._streamed = None, False
+                self._marked(_DOUBTFUL, "The reply broke off; disregard what was shown of it.")
+            self._end_reply()
+            worrying = notice.kind in ("retry", "warning")
+            self._marked(_DOUBTFUL if worrying else ("· ", "dim"), source + notice.text, "" if worrying else "dim")
+
+    def _tool_result(self, result: ToolResult, source: str) -> None:
+        title, _ = self._calls.pop((source, result.id), (plain(result.name), ""))
+        self._streamed = self._streamed and bool(source)
+        line = Line.assemble(_BAD if result.is_error else ("● ", "green"), title)
+        if result.is_error or (result.name == "bash" and not result.diff):
+            # An error from sai comes first; a command's outcome comes last.
+            said = _last_line(result.output) if result.name == "bash" else one_line(result.output, 200)
+            line.truncate(
+                max(self.printer.screen.width - len(said) - 3, self.printer.screen.width // 2), overflow="ellipsis"
+            )
+            line.append(f"  {said}", "dim")
+        self.printer.print(self.printer.cropped(line))
+        if result.diff and result.diff != self.reviewed:
+            files = parse(result.diff)
+            print_diff(
+                self.printer, files, DIFF_LINES, titled=[each.path for each in files] != title.plain.split()[-1:]
+            )
+        self.reviewed = ""
+
+    def _result(self, result: Result) -> None:
+        if self._answers and not (self._answered or self._streamed):
+            self._write(result.answer)
+        self._end_reply()
+        for title, _ in self._calls.values():
+            self.printer.print(self.printer.cropped(Line.assemble(_BAD, title)))
+        self._calls.clear()
+        self.printer.gap()
+        if result.changed_files:
+            self._marked(("± ", "cyan"), f"changed: {', '.join(one_line(path) for path in result.changed_files)}")
+        for declined in result.declined:
+            self._marked(_DOUBTFUL, f"declined: {one_line(declined.description)} ({declined.reason})")
+        if result.check:
+            self._marked(_CHECKS[result.check.status], str(result.check))
+        if result.stop_reason == "stopped":
+            self._marked(_DOUBTFUL, "stopped")
+        elif result.error:
+            self._marked(_BAD, f"{result.stop_reason}: {result.error}")
+        self.printer.gap()
+
+    def _marked(self, mark: tuple[str, str], text: str, style: str = "") -> None:
+        self.printer.say(text, style, Line(*mark))
+
+    def _live(self) -> str:
+        if self._reply:
+            self._reply.settle()
+        if self._since is None or self.printer.screen.asking:
+            return ""
+        seconds = time.monotonic() - self._since
+        spinner = (f"{_SPINNER[int(seconds / TICK_SECONDS) % len(_SPINNER)]} ", "cyan")
+        rows = self._reply.unsettled() if self._reply else []
+        for title, latest in self._calls.values():
+            rows += [Line.assemble(spinner, title), *[Line(f"  {latest}", "dim")] * bool(latest)]
+        activity = " · ".join(filter(None, (self.specialist, self._doing, f"{seconds:.0f} s")))
+        rows.append(Line.assemble("  " if self._calls else spinner, (activity, "dim")))
+        return "\n".join(self.printer.ansi(self.printer.cropped(row)) for row in rows[-LIVE_ROWS:])
+
+
+def _last_line(output: str) -> str:
+    return one_line(output.rstrip().rpartition("\n")[2])
