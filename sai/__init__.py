@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from sai.core.messages import Message as Message
     from sai.llm.llm import LLM as LLM
     from sai.tools.function import tool as tool
+    from sai.workflows.plan import Plan as Plan
+    from sai.workflows.workflow import Workflow as Workflow
+    from sai.workflows.workflow import step as step
 
 # Loaded on first use, so that `sai --version` and each front end pay only for what they touch.
 _EXPORTS = {
@@ -35,6 +38,8 @@ _EXPORTS = {
     "core.messages": "Image Message",
     "llm.llm": "LLM",
     "tools.function": "tool",
+    "workflows.plan": "Plan",
+    "workflows.workflow": "Workflow step",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = list(_MODULES)

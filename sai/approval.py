@@ -45,7 +45,11 @@ Approve = Callable[[ApprovalRequest], bool | Decision | Awaitable[bool | Decisio
 
 
 class Refused(ToolError):
-    """The gate said no."""
+    """The gate said no. `answer` is the user's, if one was given."""
+
+    def __init__(self, message: str, answer: Decision | None = None) -> None:
+        super().__init__(message)
+        self.answer = answer
 
 
 class Rights:
@@ -98,20 +102,24 @@ class Gate:
     async def require(self, request: ApprovalRequest) -> Decision:
         """The approval, or raise Refused with words for the model."""
         chain = self._chain()
+        answer: Decision | None = None
         async with self._asking:
-            obstacle = next(filter(None, (gate._obstacle(request) for gate in chain)), None)
-            answer = Decision(False) if obstacle else await self._ask(request, chain)
-        if answer.approved:
+            reason = next(filter(None, (gate._obstacle(request) for gate in chain)), None)
+            try:
+                answer = None if reason else await self._ask(request, chain)
+            except Exception as error:
+                reason = f"approve raised {error!r}"
+        if answer:
             return answer
-        reason = obstacle or (f"the user said: {answer.feedback}" if answer.feedback else "the user said no")
-        declined = Declined(request.kind, request.description, reason)
+        feedback = answer.feedback if answer is not None else ""
+        reason = reason or (f"the user said: {feedback}" if feedback else "the user said no")
         for gate in chain:
-            if all(known.description != declined.description for known in gate.declined):
-                gate.declined.append(declined)
-            if not (answer.feedback or obstacle) or request.destroys:
+            if all(known.description != request.description for known in gate.declined):
+                gate.declined.append(Declined(request.kind, request.description, reason))
+            if (answer is not None and not feedback) or request.destroys:
                 gate._refused.append(request)
-        advice = "Follow that." if answer.feedback else "Do not retry it or work around it."
-        raise Refused(f"Refused: {request.description} ({reason}). {advice}")
+        advice = "Follow that." if feedback else "Do not retry it or work around it."
+        raise Refused(f"Refused: {request.description} ({reason}). {advice}", answer)
 
     def _chain(self) -> list["Gate"]:
         return [self, *(self.parent._chain() if self.parent else ())]
@@ -147,11 +155,8 @@ _NO_RIGHTS = "nobody to ask; pass --allow-edits and --allow-command to allow it"
 
 
 async def _answer_of(approve: Approve, request: ApprovalRequest) -> Decision:
-    try:
-        given = approve(request) if inspect.iscoroutinefunction(approve) else await on_caller_thread(approve, request)
-        given = await given if inspect.isawaitable(given) else given
-    except Exception as error:
-        return Decision(False, f"no answer, because approve raised {error!r}")
+    given = approve(request) if inspect.iscoroutinefunction(approve) else await on_caller_thread(approve, request)
+    given = await given if inspect.isawaitable(given) else given
     return given if isinstance(given, Decision) else Decision(given is True)
 
 

@@ -134,7 +134,7 @@ class Loop:
             await self.emit(Text(answer))
         elif reply.finish == "length":
             if not answer.strip():
-                raise LimitReached("the model reached its output limit before it answered; raise max_tokens")
+                raise LimitReached("the model spent its whole output limit, perhaps on reasoning; raise max_tokens")
             await self.emit(Notice("warning", "The answer was cut off by the model's output limit."))
         await self.emit(AgentMessage(answer, final=True))
         return answer

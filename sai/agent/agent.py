@@ -1,7 +1,6 @@
 """`Agent`: a model, its tools and rights, and a conversation."""
 
 import copy
-import os
 import re
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
@@ -11,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from sai.agent import bridge
 from sai.agent.attachments import image_from
+from sai.agent.equipment import Equipment
 from sai.agent.project import Desk, Project
 from sai.agent.request import Ask, Request
 from sai.agent.specialists import Specialist, load_specialists
 from sai.agent.stream import Observer, Runner, last_of
 from sai.approval import Approve, Rights
 from sai.config.models import llm_from
-from sai.config.settings import Settings, load_settings
+from sai.config.settings import Settings, settings_for_library
 from sai.context.caller import Caller
 from sai.context.conversation import Conversation, Strategy, from_openai
 from sai.core.budget import Budget
@@ -28,25 +28,12 @@ from sai.core.text import paragraphs
 from sai.llm.llm import LLM
 from sai.sessions.store import SessionStore
 from sai.tools.base import Tool
-from sai.tools.toolbox import by_name
 from sai.workspace.request import UndoReport
 
 if TYPE_CHECKING:
     from sai.retrieval.documents.library import Documents
-    from sai.tools.hooks import Hooks
-    from sai.tools.mcp import McpServers
 
 Images = Sequence[str | Path | Image]
-_ABOUT_THE_PROJECT = (
-    "check",
-    "check_timeout",
-    "read",
-    "allow_secrets",
-    "allow_commands",
-    "allow_tools",
-    "mcp",
-    "hooks",
-)
 
 
 class Agent:
@@ -86,7 +73,7 @@ class Agent:
         if not isinstance(llm, LLM):
             raise TypeError(f'the first argument must be an LLM, such as LLM.from_name("sonnet"), not {llm!r}')
         self.llm = llm
-        self.settings = settings = settings or _settings_for(
+        self.settings = settings = settings or settings_for_library(
             folder,
             allow_edits=allow_edits,
             max_steps=max_steps,
@@ -98,28 +85,23 @@ class Agent:
             allow_tools=allow_tools,
         )
         self.system_prompt = system_prompt
-        self.tools = [each if isinstance(each, Tool) else _tool_from(each) for each in tools]
         self.rights = Rights(approve, settings.allow_edits, settings.allow_commands, settings.allow_tools)
-        self.fallbacks = list(fallbacks)
-        self.delegates = delegate
         self.desk = None if folder is None else Desk(Project(folder, settings))
-        by_name([*(self.desk.tools if self.desk else ()), *self.tools])
-        root = self.root = self.desk.project.root if self.desk else None
+        self.root = root = self.desk.project.root if self.desk else None
+        self.equipment = Equipment(settings, self.desk, tools, documents, mcp or {}, fallbacks)
+        self.delegates = delegate
+        self.choose(agent)
         self.conversation = Conversation(store, session, str(root) if root else None, compaction, from_openai(messages))
         self.steering: deque[str] = deque()
-        self.notices = (
-            [*settings.notices, *(each.notice for each in self.specialists.values() if each.notice)] if root else []
-        )
         self.unsaid: list[str] = []
         """What the model should learn with the next request."""
-        self.pinned: Specialist | None = None
-        self.choose(agent)
-        self.hooks: Hooks | None = None
-        self._mcp: McpServers | None = None
+        self.notices = [*settings.notices, *(each.notice for each in self.specialists.values() if each.notice)]
+        """What the user should."""
         self._runner = Runner(observers)
-        self._models: dict[str, LLM] = {}
-        self._given_documents = documents
-        self._extend({**settings.mcp, **(mcp or {})})
+        if settings.trace:
+            from sai.traces.select import observer_for
+
+            self._runner.observers.append(observer_for(settings.trace))
 
     @classmethod
     def from_settings(cls, settings: Settings, folder: str | Path | None, **more: Any) -> "Agent":
@@ -182,8 +164,7 @@ class Agent:
         """End background jobs and MCP servers now, rather than when the program ends."""
         if self.desk:
             self.desk.project.sandbox.close()
-        if self._mcp:
-            self._mcp.close()
+        self.equipment.close()
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
         """This agent as a subagent. Each call starts afresh, and only its answer reaches the caller's history."""
@@ -198,8 +179,8 @@ class Agent:
     def fork(self, specialist: str | None = None) -> "Agent":
         """The same model, tools, rights and project, with a new and unsaved conversation."""
         fork = copy.copy(self)
-        fork.conversation, fork.steering, fork.notices, fork._runner = Conversation(), deque(), [], Runner()
-        fork.unsaid = []
+        fork.conversation, fork.steering, fork.unsaid, fork.notices = Conversation(), deque(), [], []
+        fork._runner = Runner(self._runner.observers)
         if self.desk:
             fork.move_to(self.desk.project)
         if specialist:
@@ -213,7 +194,7 @@ class Agent:
         """Give every request to this specialist; None goes back to the router."""
         if specialist and specialist.lower() not in self.specialists:
             raise ConfigError(f"there is no specialist {specialist!r}; choose from: {', '.join(self.specialists)}")
-        self.pinned = self.specialists[specialist.lower()] if specialist else None
+        self.pinned: Specialist | None = self.specialists[specialist.lower()] if specialist else None
 
     @property
     def busy(self) -> bool:
@@ -232,69 +213,18 @@ class Agent:
         name = next((each.agent for each in reversed(self.conversation.messages) if each.agent), None)
         return self.specialists.get(name.lower()) if name else None
 
-    @cached_property
-    def documents(self) -> "Documents":
-        from sai.retrieval.documents.library import Documents
-
-        if isinstance(self._given_documents, Documents):
-            return self._given_documents
-        embedder = llm_from(self.settings, self.settings.embedding_model) if self.settings.embedding_model else None
-        return Documents(self._given_documents, embedder=embedder)
-
     @property
-    def has_documents(self) -> bool:
-        return bool(self.documents if "documents" in vars(self) else self._given_documents)
+    def documents(self) -> "Documents":
+        return self.equipment.documents
 
     @property
     def only_reads(self) -> bool:
         may_edit = (self.rights.allow_edits or self.rights.approve) and not (self.pinned and self.pinned.read_only)
-        return not (self.desk and may_edit) and all(tool.parallel for tool in self.tools)
+        return not (self.desk and may_edit) and all(tool.parallel for tool in self.equipment.tools)
 
     @property
     def full_system_prompt(self) -> str:
         return paragraphs(self.desk.system_prompt if self.desk else None, self.system_prompt)
-
-    def models_for(self, specialist: Specialist | None) -> list[LLM]:
-        """The model to use, then its fallbacks."""
-        own = {name.lower(): model for name, model in self.settings.specialist_models.items()}
-        names = [own.get(specialist.name.lower()) if specialist else None, *self.settings.fallbacks]
-        for name in filter(None, names):
-            self._models[name] = self._models.get(name) or llm_from(self.settings, name)
-        return [*(self._models[name] if name else self.llm for name in names), *self.fallbacks]
-
-    async def gather_tools(self, emit: Emit) -> list[Tool]:
-        tools = [*(self.desk.tools if self.desk else ()), *self.tools]
-        if self.delegates:
-            from sai.agent.subagents import delegation_tools
-
-            tools += delegation_tools(self)
-        if self.has_documents:
-            from sai.tools.documents import documents_tool
-
-            tools.append(documents_tool(self.documents))
-        if self._mcp:
-            tools += await self._mcp.tools(emit)
-        return [self.hooks.around(tool) for tool in tools] if self.hooks else tools
-
-    def _extend(self, servers: Mapping[str, Json]) -> None:
-        """Load what is configured, and nothing else."""
-        settings = self.settings
-        if servers:
-            from sai.tools.mcp import McpServers
-
-            self._mcp = McpServers(servers, self.root)
-        if settings.hooks and self.desk:
-            from sai.tools.hooks import Hooks
-
-            self.hooks = Hooks(settings.hooks, self.desk.project.workspace)
-        if settings.trace:
-            from sai.traces.select import observer_for
-
-            self._runner.observers.append(observer_for(settings.trace))
-        if os.environ.get("TAVILY_API_KEY") and self.desk:
-            from sai.tools.web import web_tools
-
-            self.tools += [tool for tool in web_tools() if tool.spec.name not in by_name(self.tools)]
 
     def _moved(self, move: Callable[[Project], UndoReport]) -> UndoReport:
         self._require_idle()
@@ -307,17 +237,3 @@ class Agent:
     def _require_idle(self) -> None:
         if self.busy:
             raise RuntimeError("a request is still running; wait for it, or stop() it")
-
-
-def _settings_for(folder: str | Path | None, **arguments: Any) -> Settings:
-    """A program states its own model, rights and limits. From files it takes only what describes the project."""
-    loaded = load_settings(folder, **arguments)
-    taken = (*(_ABOUT_THE_PROJECT if folder else ()), "trace", "notices")
-    stated = [name for name, value in arguments.items() if value is not None]
-    return Settings(**{name: getattr(loaded, name) for name in (*taken, *stated)})
-
-
-def _tool_from(function: Callable[..., Any]) -> Tool:
-    from sai.tools.function import tool
-
-    return tool(function)

@@ -18,6 +18,7 @@ from sai.core.errors import LimitReached, SaiError
 from sai.core.events import Check, Emit, Notice, Result, StopReason
 from sai.core.messages import Image, Message, Prompt
 from sai.core.text import paragraphs
+from sai.llm.llm import LLM
 from sai.loop import Guide, Loop
 from sai.tools.base import ToolContext
 from sai.tools.toolbox import Toolbox
@@ -117,8 +118,8 @@ class Request:
             raise
         if self.supervisor:
             self.verdict = await self.supervisor.verdict()
-        if agent.hooks and not self.parent:
-            await agent.hooks.at_end(self.answer, self._ending()[0], self.emit)
+        if agent.equipment.hooks and not self.parent:
+            await agent.equipment.hooks.at_end(self.answer, self._ending()[0], self.emit)
 
     async def _assign(self) -> None:
         """Choose the specialist, and in a project the supervisor."""
@@ -143,22 +144,29 @@ class Request:
 
     async def _converse(self) -> str:
         agent, shape = self.agent, self.ask.output
-        toolbox = Toolbox(await agent.gather_tools(self.emit), self.context)
+        built_in = agent.desk.tools if agent.desk else []
+        if agent.delegates:
+            from sai.agent.subagents import delegation_tools
+
+            built_in = [*built_in, *delegation_tools(agent)]
+        toolbox = Toolbox(await agent.equipment.added_to(built_in, self.emit), self.context)
         frame = Prompt(agent.full_system_prompt, (), toolbox.specs, shape.schema if shape else None)
-        caller = Caller(agent.models_for(self.specialist), frame, agent.conversation, self.budget, self.emit)
-        if self.budget.max_cost is not None and not await caller.models[0].priced():
-            unknown = f"The price of {caller.models[0].name} is unknown, so the cost limit cannot be enforced."
+        models = agent.equipment.models(agent.llm, self.specialist)
+        caller = Caller(models, frame, agent.conversation, self.budget, self.emit)
+        if self.budget.max_cost is not None and not await models[0].priced():
+            unknown = f"The price of {models[0].name} is unknown, so the cost limit cannot be enforced."
             await self.emit(Notice("warning", unknown))
-        agent.conversation.add(await self._opening(caller))
+        agent.conversation.add(await self._opening(models[0]))
+        agent.unsaid = []
         loop = Loop(caller, toolbox, self.supervisor or Guide(), agent.steering, shape)
         answer = await loop.run()
         self.output = loop.output
         return answer
 
-    async def _opening(self, caller: Caller) -> Message:
+    async def _opening(self, llm: LLM) -> Message:
         """Guidance and evidence go here, not in the system prompt, which must not change as specialists do."""
         agent, ask, desk, specialist = self.agent, self.ask, self.agent.desk, self.specialist
-        parts, agent.unsaid = agent.unsaid, []
+        parts = list(agent.unsaid)
         images = list(ask.images)
         if specialist and specialist != agent.current_specialist:
             rights = " You cannot change files." if specialist.read_only else ""
@@ -168,11 +176,11 @@ class Request:
             for output in await attached(ask.text, desk, self.context):
                 parts.append(output.text)
                 images += output.images
-            parts.append(await self.supervisor.evidence(caller.models[0]))
-        if agent.has_documents:
+            parts.append(await self.supervisor.evidence(llm))
+        if agent.equipment.has_documents:
             from sai.tools.documents import passages_for
 
-            window = (await caller.models[0].describe()).window
+            window = (await llm.describe()).window
             room = min(DOCUMENTS_LIMIT, (window or DOCUMENTS_LIMIT) - len(ask.text))
             parts.append(await passages_for(agent.documents, ask.text, room, self.emit))
         content = paragraphs(*parts, ask.text, ask.output.instruction if ask.output else None)
@@ -189,14 +197,13 @@ class Request:
         self.agent.steering.clear()
 
     def _ending(self) -> tuple[StopReason, str | None]:
-        proven = bool(self.changed or (self.supervisor and self.supervisor.workspace.changes())) and bool(
-            self.verdict and self.verdict.check.status == "passed"
-        )
-        if self.gate.declined and not proven:
+        changed = self.changed or (self.supervisor and self.supervisor.workspace.changes())
+        passed = self.verdict and self.verdict.check.status == "passed"
+        if self.gate.declined and not (changed and passed):
             return "declined", None
         if self.verdict and self.verdict.blamed:
             return "check_failed", None
-        if self.supervisor and self.supervisor.gave_up and not (self.verdict and self.verdict.check.status == "passed"):
+        if self.supervisor and self.supervisor.gave_up and not (changed and passed):
             return "error", "the model gave up; its answer says why"
         return "done", None
 

@@ -74,6 +74,14 @@ def load_settings(folder: str | Path | None, profile: str | None = None, **flags
     return _under(settings, given | added)
 
 
+def settings_for_library(folder: str | Path | None, **arguments: Any) -> Settings:
+    """A program states its own model, rights and limits. From files it takes only what describes the project."""
+    loaded = load_settings(folder, **arguments)
+    about_the_project = ("check", "check_timeout", "mcp", "hooks", *_GRANTS) if folder else ()
+    stated = [name for name, value in arguments.items() if value is not None]
+    return Settings(**{name: getattr(loaded, name) for name in ("trace", "notices", *about_the_project, *stated)})
+
+
 def project_policy(folder: str | Path | None) -> Policy | None:
     """None where there is no project, as in the home folder: commands such as `sai models` work there too."""
     try:

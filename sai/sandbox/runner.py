@@ -17,6 +17,8 @@ from sai.sandbox.output import Output
 from sai.sandbox.process import Launch, Process
 from sai.sandbox.survey import Survey
 
+_SAIS_SECRETS = ("_API_KEY", "_API_TOKEN", "SAI_SERVER_TOKEN")
+
 
 class Runner:
     """`confinement` is None when the user has switched the sandbox off."""
@@ -72,7 +74,7 @@ class Runner:
     def _unconfined(self, output: Output) -> Iterator[Launch]:
         """Secret files cannot be masked, but their values are still kept from the model."""
         output.secrets = secrets.longest_first(secrets.in_files(self._survey.look().secrets))
-        inherited = {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")}
+        inherited = {name: value for name, value in os.environ.items() if not name.endswith(_SAIS_SECRETS)}
         yield Launch((), host.plain_environment(self.policy.root, inherited), str(self.policy.root))
 
 

@@ -70,7 +70,7 @@ class Run:
         if agent.desk:
             chosen = route(ask.text, agent.specialists, agent.current_specialist)
             may_write = not (agent.pinned or chosen.specialist).read_only
-            readers = {tool.spec.name for tool in (*agent.desk.tools, *agent.tools) if tool.parallel}
+            readers = {tool.spec.name for tool in (*agent.desk.tools, *agent.equipment.tools) if tool.parallel}
             if may_write and (chosen.change or chosen.repair):
                 await self._take_turn()
         if self._stopped:

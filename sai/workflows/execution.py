@@ -27,8 +27,6 @@ RETRIES, REPLANS, REPAIRS = 2, 2, 2
 READERS_AT_ONCE = 4
 NEEDED_FACTS, OTHER_FACTS = 6000, 400
 """Characters of a finished step's answer on the board, for a step that needs it and for any other."""
-_NO, _FEEDBACK, _NO_ANSWER = "the user said no", "the user said: ", "because approve raised"
-"""The gate's reasons for a refusal."""
 
 
 class _Failure(NamedTuple):
@@ -143,18 +141,17 @@ class Execution:
         while self._remaining:
             for step in self._remaining:
                 await self.emit(Step(str(step.number), "pending", str(step)))
-            known = len(gate.declined)
             try:
                 await self._require_approval()
                 break
-            except Refused:
-                reason = gate.declined[-1].reason if len(gate.declined) > known else ""
-            if reason == _NO:
+            except Refused as refusal:
+                answer = refusal.answer
+            if answer is not None and not answer.feedback:
                 self.progress.discard()
-            if not reason.startswith(_FEEDBACK) or _NO_ANSWER in reason:
+            if answer is None or not answer.feedback:
                 raise _Halt("it was not approved")
             gate.declined.pop()  # A plan that is sent back is not a refused action.
-            await self._plan(f"Change it; {reason}")
+            await self._plan(f"Change it; the user said: {answer.feedback}")
         self._save()
 
     async def _require_approval(self) -> None:

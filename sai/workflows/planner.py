@@ -55,7 +55,7 @@ class Planner:
         self.request = request
         self.agent = request.agent
         self.background = background
-        self.models = self.agent.models_for(self.agent.specialists["planner"])
+        self.models = self.agent.equipment.models(self.agent.llm, self.agent.specialists["planner"])
 
     async def plan(self, finished: Sequence[PlanStep], notes: str) -> list[PlanStep]:
         """The steps that remain."""

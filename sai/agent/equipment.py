@@ -1,0 +1,100 @@
+"""What an agent has beyond its model and its project. Nothing is loaded unless it is configured."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sai.agent.project import Desk
+from sai.agent.specialists import Specialist
+from sai.config.models import llm_from
+from sai.config.settings import Settings
+from sai.core.events import Emit
+from sai.core.messages import Json
+from sai.llm.llm import LLM
+from sai.tools.base import Tool
+from sai.tools.toolbox import by_name
+
+if TYPE_CHECKING:
+    from sai.retrieval.documents.library import Documents
+    from sai.tools.hooks import Hooks
+    from sai.tools.mcp import McpServers
+
+
+class Equipment:
+    hooks: "Hooks | None" = None
+    _mcp: "McpServers | None" = None
+
+    def __init__(
+        self,
+        settings: Settings,
+        desk: Desk | None,
+        tools: Sequence[Tool | Callable[..., Any]],
+        documents: "Sequence[str | Path] | Documents",
+        servers: Mapping[str, Json],
+        fallbacks: Sequence[LLM],
+    ) -> None:
+        self.tools = [each if isinstance(each, Tool) else _tool_from(each) for each in tools]
+        taken = by_name([*(desk.tools if desk else ()), *self.tools])
+        self._settings = settings
+        self._given_documents = documents
+        self._fallbacks = fallbacks
+        self._models: dict[str, LLM] = {}
+        if servers := {**settings.mcp, **servers}:
+            from sai.tools.mcp import McpServers
+
+            self._mcp = McpServers(servers, desk.project.root if desk else None)
+        if desk and settings.hooks:
+            from sai.tools.hooks import Hooks
+
+            self.hooks = Hooks(settings.hooks, desk.project.workspace)
+        if desk and os.environ.get("TAVILY_API_KEY"):
+            from sai.tools.web import web_tools
+
+            self.tools += [tool for tool in web_tools() if tool.spec.name not in taken]
+
+    @cached_property
+    def documents(self) -> "Documents":
+        from sai.retrieval.documents.library import Documents
+
+        if isinstance(self._given_documents, Documents):
+            return self._given_documents
+        name = self._settings.embedding_model
+        return Documents(self._given_documents, embedder=self._model(name) if name else None)
+
+    @property
+    def has_documents(self) -> bool:
+        return bool(vars(self).get("documents", self._given_documents))
+
+    def models(self, main: LLM, specialist: Specialist | None) -> list[LLM]:
+        """The model to use, then its fallbacks."""
+        own = {name.lower(): model for name, model in self._settings.specialist_models.items()}
+        name = own.get(specialist.name.lower()) if specialist else None
+        return [self._model(name) if name else main, *map(self._model, self._settings.fallbacks), *self._fallbacks]
+
+    async def added_to(self, built_in: Sequence[Tool], emit: Emit) -> list[Tool]:
+        """Every tool of a request."""
+        tools = [*built_in, *self.tools]
+        if self.has_documents:
+            from sai.tools.documents import documents_tool
+
+            tools.append(documents_tool(self.documents))
+        if self._mcp:
+            tools += await self._mcp.tools(emit)
+        return [self.hooks.around(tool) for tool in tools] if self.hooks else tools
+
+    def close(self) -> None:
+        if self._mcp:
+            self._mcp.close()
+
+    def _model(self, name: str) -> LLM:
+        if name not in self._models:
+            self._models[name] = llm_from(self._settings, name)
+        return self._models[name]
+
+
+def _tool_from(function: Callable[..., Any]) -> Tool:
+    from sai.tools.function import tool
+
+    return tool(function)
