@@ -1,0 +1,1 @@
+"""`sai batch`: many tasks, each in its own worktree, on a durable queue."""

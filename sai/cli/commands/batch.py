@@ -1,0 +1,108 @@
+"""`sai batch`: many tasks, with progress on stderr and their verdicts on stdout."""
+
+import argparse
+import asyncio
+import json
+import math
+import os
+import sys
+from collections import Counter
+from importlib.util import find_spec
+from pathlib import Path
+
+from sai.batch.tasks import Task, read_tasks
+from sai.cli.options import add_agent_options, settings_from
+from sai.config import sources
+from sai.config.models import llm_from
+from sai.config.settings import Settings
+from sai.core.errors import ConfigError
+from sai.core.events import EXIT_CODES, Result, to_json
+from sai.core.messages import Json
+from sai.core.text import counted, one_line, printable
+
+MAX_JOBS = 256
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("tasks", metavar="TASKS", help="a file of JSON lines: id, folder (a path or git URL), prompt, optionally check")
+    add("-j", "--jobs", type=int, default=4, metavar="N", help="tasks at a time on this worker (default: 4)")
+    add("--rate", type=float, metavar="N", help="model requests a minute, over all jobs and workers")
+    add("--budget", type=float, metavar="USD", help="spending over all tasks, workers and runs of this batch")
+    add("--database", metavar="URL", help="PostgreSQL, to share the batch (default: $SAI_BATCH_DATABASE, else SQLite)")
+    add("--name", help="the batch's name in the database (default: the file's); a new name starts afresh")
+    add("--output-format", choices=("text", "json"), default="text")
+    add_agent_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if not find_spec("dbos"):
+        raise ConfigError('sai batch needs the batch extra: pip install ".[batch]"')
+    _check_numbers(args)
+    path = Path(args.folder, os.path.expanduser(args.tasks)).expanduser().absolute()
+    tasks = read_tasks(path)
+    profile = args.profile or os.environ.get("SAI_PROFILE") or "default"
+    args.allow_edits = args.allow_edits or sources.from_profile(profile).get("allow_edits", True)
+    llm = llm_from(settings_from(args))
+    if args.budget is not None and not asyncio.run(llm.priced()):
+        raise ConfigError(f"the price of {llm.name} is unknown, so --budget cannot be kept; use --max-steps")
+
+    from sai.batch.database import Database, database_url
+    from sai.batch.meter import Meter
+    from sai.batch.queue import Queue
+    from sai.batch.worker import Worker
+
+    def settings_for(folder: Path) -> Settings:
+        return settings_from(argparse.Namespace(**vars(args) | {"folder": folder}))
+
+    def report(task: Task, outcome: Json) -> None:
+        outcomes[task.id] = outcome
+        _say(f"[{len(outcomes)}/{len(tasks)}] {task.id}: {outcome['stop_reason']}")
+
+    inherited = os.environ.pop("SAI_BATCH_DATABASE", None)  # Hooks and unconfined commands must not get the password.
+    database = Database(database_url(args.database or inherited, path.resolve()), args.name or path.name)
+    worker = Worker(llm, settings_for, Meter(database, args.rate, args.budget), args.jobs, _say)
+    outcomes: dict[str, Json] = {}
+    try:
+        Queue(tasks, database, worker).run(report)
+        status = int(any(outcome["stop_reason"] != "done" for outcome in outcomes.values()))
+    except KeyboardInterrupt:
+        status = EXIT_CODES["stopped"]
+    rows = [_row(task, outcomes.get(task.id, {})) for task in tasks]
+    print("\n".join(map(json.dumps, rows)) if args.output_format == "json" else _table(rows))
+    verdicts = ", ".join(f"{count} {name}" for name, count in Counter(row["stop_reason"] for row in rows).items())
+    spent = database.spent()
+    _say(f"{counted(len(tasks), 'task')}: {verdicts}" + (f"; ${spent:.4f} spent over all runs" if spent else ""))
+    return status
+
+
+def _check_numbers(args: argparse.Namespace) -> None:
+    if not 1 <= args.jobs <= MAX_JOBS:
+        raise ConfigError(f"--jobs is {args.jobs}; give 1 to {MAX_JOBS}")
+    for option, value in (("--rate", args.rate), ("--budget", args.budget)):
+        if value is not None and not 0 < value < math.inf:
+            raise ConfigError(f"{option} is {value:g}; give a number above 0")
+
+
+def _say(line: str) -> None:
+    sys.stderr.write(f"{printable(line)}\n")
+
+
+def _row(task: Task, outcome: Json) -> Json:
+    place = {"id": task.id, "repository": str(task.source.git_dir), "branch": None, "base": None, "commit": None}
+    return {**place, **to_json(Result(stop_reason="stopped")), **outcome}
+
+
+def _table(rows: list[Json]) -> str:
+    lines = [("task", "verdict", "check", "cost", "branch", "note"), *map(_cells, rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _cells(row: Json) -> tuple[str, ...]:
+    check = row["check"] or {"status": "-", "detail": ""}
+    cost = "-" if row["cost"] is None else f"${row['cost']:.4f}"
+    declined = "; ".join(f"declined: {each['description']}" for each in row["declined"])
+    elsewhere = f"in {row['repository']}" if row["branch"] and not row["repository"].endswith("/.git") else ""
+    note = "; ".join(filter(None, (row["error"] or declined or check["detail"], elsewhere)))
+    return row["id"], row["stop_reason"], check["status"], cost, row["branch"] or "-", one_line(note, 400)
