@@ -14,7 +14,8 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-sys.path[:1] = [str(Path(__file__).parent.parent / "tests")]
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+sys.path.remove(str(Path(__file__).resolve().parent))  # There, `batch` is this file.
 
 from batch.rig import Model, Run, branches, postgres, task, until, write_tasks
 

@@ -1,6 +1,7 @@
 """A batch on DBOS's queue. Each attempt at a task is one workflow, named BATCH/ID/DIGEST/NUMBER."""
 
 import base64
+import gc
 import hashlib
 import os
 import tempfile
@@ -69,6 +70,7 @@ class Queue:
             if key not in self._tasks:
                 problem = "a worker with a different tasks file took it; give each batch its own --name"
                 return ended(Result(stop_reason="error", error=problem))
+            gc.collect()  # Finished agents hold their undo stores open until they are collected.
             return self._worker.attempt(self._tasks[key], earlier, scratch)
 
         @DBOS.workflow(name="task", max_recovery_attempts=None)
@@ -80,6 +82,7 @@ class Queue:
         try:
             DBOS.listen_queues([self._name])
             DBOS.launch()
+            gc.freeze()  # Keeps the collection before each task short.
             DBOS.register_queue(self._name, worker_concurrency=self._worker.jobs, polling_interval_sec=_POLL_SECONDS)
             yield workflow
         finally:
@@ -98,6 +101,7 @@ class Queue:
     def _follow(self, is_alive: Callable[[str], bool], report: Callable[[Task, Json], None]) -> None:
         reported = set()
         while True:
+            is_alive(self._executor)  # Raises if our lock went with the connection: others now take our tasks.
             began = time.monotonic()
             latest = self._latest()
             pause = max(2 * _POLL_SECONDS, 10 * (time.monotonic() - began))  # A long list is read less often.
