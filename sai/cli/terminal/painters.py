@@ -1,7 +1,7 @@
 """Putting a frame on the terminal: finished text once, then the part that is still changing."""
 
 import os
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.output import ColorDepth, DummyOutput, Output
@@ -18,32 +18,32 @@ class _HeldOutput(Vt100_Output):
         if not self.held:
             super().flush()
 
+    def erase_down(self) -> None:
+        """From the second column: tmux copies a screen that is erased from its corner into the scrollback."""
+        self.write_raw("\r\x1b[K\x1b[C\x1b[J\r")
+
 
 class Painter:
     """Erasing, printing and redrawing leave in one write, so nothing flickers."""
 
     def __init__(self, stream: TextIO) -> None:
-        depth = ColorDepth.from_env()
-        self.terminal = _HeldOutput.from_pty(stream, os.environ.get("TERM"), depth, enable_bell=False)
+        terminal = _HeldOutput.from_pty(stream, os.environ.get("TERM"), ColorDepth.from_env(), enable_bell=False)
+        self.terminal = cast(_HeldOutput, terminal)
         self.terminal.enable_cpr = False
         self.output: Output = self.terminal
 
     def begin(self, app: Application[Any], finished: str) -> None:
-        self._hold(True)
+        self.terminal.held = True
         self.terminal.write_raw(_BEGIN_FRAME)
         if finished:
             app.renderer.erase()
-            self.terminal.write_raw(f"\r{finished}")
+            self.terminal.write_raw(finished)
 
     def end(self, line: str) -> None:
         """`line` is the prompt as plain text, for a terminal that prompt-toolkit cannot draw on."""
         self.terminal.write_raw(_END_FRAME)
-        self._hold(False)
+        self.terminal.held = False
         self.terminal.flush()
-
-    def _hold(self, held: bool) -> None:
-        assert isinstance(self.terminal, _HeldOutput)
-        self.terminal.held = held
 
 
 class DumbPainter(Painter):

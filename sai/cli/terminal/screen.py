@@ -10,7 +10,7 @@ from prompt_toolkit.filters import Condition, FilterOrBool, is_searching
 from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, StyleAndTextTuples, fragment_list_to_text
 from prompt_toolkit.history import History
 from prompt_toolkit.input import DummyInput, create_input, create_pipe_input
-from prompt_toolkit.layout import ConditionalContainer, Container, Dimension, HSplit, Layout, VerticalAlign, Window
+from prompt_toolkit.layout import AnyContainer, ConditionalContainer, Dimension, HSplit, Layout, VerticalAlign, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.menus import CompletionsMenu
 from prompt_toolkit.styles import Style
@@ -179,7 +179,7 @@ class Screen:
             get_line_prefix=lambda line, wraps: [("class:prompt", "  " if line or wraps else self._prompt)],
         )
         listening = Condition(lambda: self._listening)
-        parts: list[Container] = [
+        parts: list[AnyContainer] = [
             rows(lambda: ANSI(self._unfinished), Condition(lambda: bool(self._unfinished))),
             rows(self._question_row, Condition(lambda: self.asking and self._prompt == PROMPT), wrap=True),
             ConditionalContainer(draft, listening),

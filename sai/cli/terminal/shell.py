@@ -37,7 +37,8 @@ class _Output:
         return bool(data)
 
     def finish(self, ending: str) -> str:
-        self._screen.write("\n" * bool(self._kept and not self._kept.endswith("\n")) + (ending and f"{ending}\n"))
+        open_line = bool(self._kept) and not self._kept.endswith("\n")
+        self._screen.write("\n" * open_line + (ending and f"{ending}\n") + "\n")
         gap = f"\n[... {self._dropped:,} characters left out ...]\n" if self._dropped else ""
         return f"{self._kept[:HEAD]}{gap}{self._kept[HEAD:]}".rstrip() + (ending and f"\n{ending}")
 
@@ -54,7 +55,7 @@ async def run_own_command(command: str, folder: Path, screen: Screen, tell: Call
             loop.add_reader(pipe, lambda: output.read(pipe) or loop.remove_reader(pipe))
             try:
                 status = await in_thread(process.wait)
-                ending = f"[exit {status}]" if status else ""
+                ending = ending if status < 0 else f"[exit {status}]" if status else ""
             finally:
                 loop.remove_reader(pipe)
                 with suppress(subprocess.TimeoutExpired):  # Ctrl-C reached it too; let it tidy up.

@@ -1,5 +1,6 @@
 """The built-in `/commands`."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
@@ -103,8 +104,12 @@ async def _compact(repl: "Repl", _: str) -> None:
         said.append(event)
         repl.transcript.show(event)
 
-    with repl.transcript.working():
-        await repl.agent.compact(show)
+    try:
+        with repl.transcript.working():
+            await repl.agent.compact(show)
+    except asyncio.CancelledError:
+        repl.printer.say("Stopped.")
+        raise
     if not said:
         repl.printer.say("There is nothing to compact.")
 

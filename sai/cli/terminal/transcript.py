@@ -106,7 +106,7 @@ class Transcript:
             case Step():
                 self._end_reply()
                 detail = f": {one_line(event.detail, 300)}" if event.detail else ""
-                self._marked(_STEPS[event.status], f"{source}{event.name} {event.status}{detail}")
+                self._marked(_STEPS[event.status], f"{source}step {event.name} {event.status}{detail}")
             case Result() if not source:
                 self._result(event)
 
