@@ -161,9 +161,9 @@ class Agent:
         await self.conversation.compact(await Caller([self.llm], frame, self.conversation, budget, emit).room())
 
     def close(self) -> None:
-        """End background jobs and MCP servers now, rather than when the program ends."""
+        """End background jobs and MCP servers, and close files. The agent stays usable."""
         if self.desk:
-            self.desk.project.sandbox.close()
+            self.desk.project.close()
         self.equipment.close()
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 class Equipment:
     hooks: "Hooks | None" = None
+    wrap: Callable[[LLM], LLM] | None = None
+    """Applied to every model that a request uses."""
     _mcp: "McpServers | None" = None
 
     def __init__(
@@ -71,7 +73,8 @@ class Equipment:
         """The model to use, then its fallbacks."""
         own = {name.lower(): model for name, model in self._settings.specialist_models.items()}
         name = own.get(specialist.name.lower()) if specialist else None
-        return [self._model(name) if name else main, *map(self._model, self._settings.fallbacks), *self._fallbacks]
+        models = [self._model(name) if name else main, *map(self._model, self._settings.fallbacks), *self._fallbacks]
+        return [*map(self.wrap, models)] if self.wrap else models
 
     async def added_to(self, built_in: Sequence[Tool], emit: Emit) -> list[Tool]:
         """Every tool of a request."""

@@ -30,6 +30,10 @@ class Project:
         self.workspace = Workspace(self.policy)
         self.sandbox = Sandbox(self.policy, settings.sandbox)
 
+    def close(self) -> None:
+        self.sandbox.close()
+        self.workspace.close()
+
     def verifier(self, settings: Settings, writable: bool) -> Verifier | None:
         """For one request. None if the check is switched off, or nothing would hold it to being read-only."""
         if settings.check is False or not (writable or self.sandbox.enabled):

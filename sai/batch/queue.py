@@ -1,7 +1,6 @@
 """A batch on DBOS's queue. Each attempt at a task is one workflow, named BATCH/ID/DIGEST/NUMBER."""
 
 import base64
-import gc
 import hashlib
 import os
 import tempfile
@@ -70,7 +69,6 @@ class Queue:
             if key not in self._tasks:
                 problem = "a worker with a different tasks file took it; give each batch its own --name"
                 return ended(Result(stop_reason="error", error=problem))
-            gc.collect()  # Finished agents hold their undo stores open until they are collected.
             return self._worker.attempt(self._tasks[key], earlier, scratch)
 
         @DBOS.workflow(name="task", max_recovery_attempts=None)
@@ -82,7 +80,6 @@ class Queue:
         try:
             DBOS.listen_queues([self._name])
             DBOS.launch()
-            gc.freeze()  # Keeps the collection before each task short.
             DBOS.register_queue(self._name, worker_concurrency=self._worker.jobs, polling_interval_sec=_POLL_SECONDS)
             yield workflow
         finally:

@@ -75,9 +75,7 @@ class Worker:
         check = settings.check if task.check is None else task.check
         settings = settings._replace(check=check, read=(*settings.read, *tree.readable))
         agent = Agent.from_settings(settings, tree.root, llm=self._llm, session=new_session_name())
-        # Here rather than around `llm`, so that fallbacks and specialists' own models count too.
-        choose = agent.equipment.models
-        agent.equipment.models = lambda main, specialist: [*map(self._meter.around, choose(main, specialist))]  # type: ignore[method-assign]
+        agent.equipment.wrap = self._meter.around
         self._running[threading.get_ident()] = agent
         try:
             for event in agent.run(task.prompt):

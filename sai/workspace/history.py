@@ -39,6 +39,7 @@ class History:
         self._turn = threading.RLock()
         self._command_ended: threading.Event | None = None
         self._swapping = False
+        self._warming = True
         self._pruned_for = ""
 
     @cached_property
@@ -58,6 +59,12 @@ class History:
             except OSError as error:
                 raise ToolError(f"cannot write in {self._policy.root} or {self._folder}: {error.strerror}") from error
 
+    def close(self) -> None:
+        self._warming = False
+        with self._turn:
+            if "_snapshot" in vars(self):
+                self._store.close()
+
     def warm_up(self, request: Request) -> None:
         """Bring the snapshot up to date in batches, between which others get the lock."""
         with self._held():
@@ -66,7 +73,7 @@ class History:
         for start in range(0, len(paths), BATCH):
             time.sleep(POLL * 1.5 if start else 0)
             with self._held():
-                if request.commands:
+                if request.commands or not self._warming:
                     return
                 self._snapshot.load()
                 self._snapshot.update(paths[start : start + BATCH], opaque)

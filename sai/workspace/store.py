@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -53,20 +54,31 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE_NAME
         self._guard = threading.RLock()
+        _remove_abandoned(folder)
+
+    @cached_property
+    def _db(self) -> sqlite3.Connection:
         # Not opened and closed by hand: closing any descriptor drops this process's SQLite locks on the file.
         if not self._path.exists():
             self._path.touch(0o600)
         with self._explained():
-            self._db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
-            weakref.finalize(self, self._db.close).atexit = False
-            self._db.executescript("PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON")
-            version = self._value("PRAGMA user_version")
+            db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+            self._disconnect = weakref.finalize(self, db.close)
+            self._disconnect.atexit = False
+            db.executescript("PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON")
+            (version,) = db.execute("PRAGMA user_version").fetchone()
             if not version:
-                self._db.executescript(_SCHEMA)
+                db.executescript(_SCHEMA)
             elif version != VERSION:
                 raise ToolError(f"{self._path} has format {version}, not {VERSION}; upgrade sai, or delete that file")
-            self._db.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4000000")
-        _remove_abandoned(folder)
+            db.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4000000")
+        return db
+
+    def close(self) -> None:
+        """Give back the descriptors. The next use opens the file again."""
+        with self._guard:
+            if vars(self).pop("_db", None):
+                self._disconnect()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

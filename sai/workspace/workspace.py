@@ -141,6 +141,12 @@ class Workspace:
             self._prepared = True
             threading.Thread(target=self._warm_up, args=(self._request,), daemon=True).start()
 
+    def close(self) -> None:
+        """End the background snapshot and close the store. The workspace stays usable."""
+        self._prepared = True
+        if self._opened:
+            self._history.close()
+
     async def write(self, path: str, expected: bytes | None, data: bytes) -> None:
         """Replace a file that still holds `expected`, or create one if that is None."""
         async with self.lock:

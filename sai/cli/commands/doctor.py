@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
         healthy = [asyncio.run(probe) for probe in probes]
         return 0 if all(healthy) else 1
     finally:
-        project.sandbox.close()
+        project.close()
 
 
 async def _sandbox(project: Project) -> bool:
