@@ -1,44 +1,28 @@
-"""Repairs with a small model: short fresh attempts at one function, each judged by the check and undone if it fails.
+"""Repairs with a small model: short attempts at one function, each judged by the check and undone if it fails.
 
-After an error such a model mostly rambles or repeats itself, so no attempt sees another. They differ in how they ask,
-because the model often copies a bug that it is shown, yet writes the function correctly from its description.
+After an error such a model mostly rambles or repeats itself, so no attempt sees another, only the assertions it broke.
 """
 
-import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
 
+from sai.agent.asking import Suspect, prompt_for
 from sai.agent.briefing import SMALL_LIMIT, Briefing
 from sai.checks.run import CheckRun
 from sai.checks.test_files import is_test_path
 from sai.checks.verifier import Verifier
-from sai.context.evidence import Excerpt, gather, render
+from sai.context.evidence import gather
 from sai.core.events import Notice
-from sai.core.messages import Message, Prompt
+from sai.core.messages import Prompt
 from sai.core.text import head_and_tail, paragraphs
 from sai.core.threads import in_thread
-from sai.tools.code_blocks import without_body
+from sai.tools.code_blocks import edits_from, line_edit
 from sai.workspace.mark import Mark
 
-MAX_CODELESS = 3
+MAX_CODELESS = 2
+"""Attempts in a row that hold no code, after which the model is taken to have nothing to offer."""
 FAILURE_LIMIT = 600
-_SYSTEM_PROMPT = "You are an expert programmer."
-_BARE = "in one code block, with no docstring and no comments."
-_FIX = "`{name}` has a bug. Fix it. Reply with only the code of `{name}`, " + _BARE
-_REWRITE = "Write the body of `{name}`. Reply with only the code of `{name}`, " + _BARE
-_DIAGNOSE = (
-    "There is a bug, probably in `{name}`. Say in one sentence which line is wrong and why. "
-    "Then give the corrected function " + _BARE
-)
-_STYLES = (_FIX, _REWRITE, _DIAGNOSE, _REWRITE, _DIAGNOSE, _REWRITE, _REWRITE, _DIAGNOSE, _REWRITE, _FIX)
-_SUSPECT_RANKS = (0, 0, 1, 0, 2, 1, 0, 3, 1, 2, 0, 4, 0, 1)
+_SUSPECT_RANKS = (0, 0, 0, 1, 0, 2, 0, 1, 0, 3, 1, 2, 0, 4, 0, 1, 0, 2, 0, 0)
 """Which suspect each attempt works on."""
-
-
-class _Suspect(NamedTuple):
-    excerpt: Excerpt
-    function: str | None
 
 
 class Attempts:
@@ -46,55 +30,43 @@ class Attempts:
         self.workspace = verifier.workspace
         self.verifier = verifier
         self.request = briefing.request
-        self.system_prompt = paragraphs(_SYSTEM_PROMPT, head_and_tail(briefing.desk.rules, SMALL_LIMIT))
         self.emit = briefing.emit
+        self._system = paragraphs("You are an expert programmer.", head_and_tail(briefing.desk.rules, SMALL_LIMIT))
         self._start = Mark(self.workspace)
         self._made = self._codeless = 0
+        self._thought: str | None = None
 
     async def aim_at(self, failure: CheckRun) -> bool:
         """Start on this failure, from the files as they are. False if it points to no code."""
         self._failure = failure
+        self._failures = [failure.summary(FAILURE_LIMIT)]
         self._mark = Mark(self.workspace)
         self._tries: Counter[int] = Counter()
-        self._also_failed: list[str] = []
         found = await in_thread(gather, self.workspace, failure.output, self.request, SMALL_LIMIT, is_test_path)
         code = [each for each in found if not each.is_test]
-        self._suspects = [_Suspect(each, function) for each in code for function in each.functions or [None]]
+        self._suspects = [Suspect(each, function) for each in code for function in each.functions or (None,)]
         return bool(self._suspects)
 
-    @property
-    def paths(self) -> list[str]:
-        """The suspects' files, that of the attempt under way first."""
-        return list(dict.fromkeys(each.excerpt.path for each in (self._suspects[self._rank], *self._suspects)))
-
-    @property
-    def _rank(self) -> int:
-        return _SUSPECT_RANKS[self._tries.total()] % len(self._suspects)
-
     def prompt(self) -> Prompt:
-        (excerpt, function), tries = self._suspects[self._rank], self._tries[self._rank]
-        style = _STYLES[tries % len(_STYLES)]
-        failure = self._failure.summary(FAILURE_LIMIT)
-        if style is _REWRITE and function and (blanked := without_body(excerpt.path, excerpt.text, function)):
-            examples = "\n".join(dict.fromkeys([*_assertions(failure), *self._also_failed]))
-            parts = [render([excerpt._replace(text=blanked)]), examples and f"This must hold:\n{examples}"]
-        else:
-            style = _DIAGNOSE if style is _REWRITE else style
-            parts = [render([excerpt]), f"The check fails:\n{failure}"]
-        parts += [f"The task: {self.request}", style.format(name=function or excerpt.path)]
-        return Prompt(
-            self.system_prompt,
-            [Message("user", paragraphs(*parts))],
-            temperature=0.2 if tries < 2 else 0.8,
-            max_tokens=300 + len(excerpt.text) // 3,
-            stop=["\n```\n"],
-        )
+        suspect, tries = self._suspects[self._rank], self._tries[self._rank]
+        return prompt_for(suspect, tries, self.request, self._failures, self._thought)._replace(system=self._system)
+
+    def edits_in(self, reply: str) -> dict[str, str]:
+        """The new text of each file that the reply changes."""
+        excerpt = self._suspects[self._rank].excerpt
+        paths = list(dict.fromkeys([excerpt.path, *(each.excerpt.path for each in self._suspects)]))
+        lines = range(excerpt.start - 1, excerpt.end)
+        return edits_from(reply, self.workspace, paths) or line_edit(reply, self.workspace, excerpt.path, lines)
 
     async def judge(self, reply: str) -> str | None:
         """Keep or take back the attempt just made. Returns the answer once there is no more to try."""
-        self._made += 1
         failure, edited = self._failure, bool(self._mark.changes())
-        self._codeless = 0 if edited or "```" in reply else self._codeless + 1
+        if self._suspects[self._rank].way(self._tries[self._rank]).first and self._thought is None and not edited:
+            self._thought = reply.strip()
+            return None
+        self._thought = None
+        self._made += 1
+        self._codeless = 0 if edited or "```" in reply or "def " in reply else self._codeless + 1
         # A wrong fix often loops for ever, so it gets little more time than the check is known to need.
         limit = failure.seconds * (1 if failure.timed_out else 4) + 3
         run = await self.verifier.run(limit) if edited else None
@@ -106,7 +78,7 @@ class Attempts:
                 return None if await self.aim_at(run) else self._defeat()
         await self.take_back()
         self._tries[self._rank] += 1
-        self._also_failed += _assertions(run.summary(FAILURE_LIMIT)) if run else []
+        self._failures += [run.summary(FAILURE_LIMIT)] if run else []
         outcome = "did not pass, and was taken back" if run else "changed nothing"
         await self.emit(Notice("check", f"Attempt {self._made} {outcome}."))
         return self._defeat() if self._tries.total() == len(_SUSPECT_RANKS) or self._codeless == MAX_CODELESS else None
@@ -117,9 +89,9 @@ class Attempts:
         for change in changes:
             self.workspace.seen.pop(change.path, None)
 
+    @property
+    def _rank(self) -> int:
+        return _SUSPECT_RANKS[self._tries.total()] % len(self._suspects)
+
     def _defeat(self) -> str:
         return f"{self._made} attempts did not make the check pass. Try a stronger model, or say where the fault is."
-
-
-def _assertions(failure: str) -> Sequence[str]:
-    return re.findall(r"(?m)^[\s>]*((?:self\.)?(?:assert|expect\().*)$", failure)

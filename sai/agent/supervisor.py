@@ -84,7 +84,10 @@ class Supervisor(Guide):
             return message
         from sai.tools.code_blocks import edits_from
 
-        found = edits_from(message.content, self.workspace, self._attempts.paths if self._attempts else briefing.paths)
+        if self._attempts:
+            found = self._attempts.edits_in(message.content)
+        else:
+            found = edits_from(message.content, self.workspace, briefing.paths)
         edits = {path: text for path, text in found.items() if not (briefing.failure and is_test_path(path))}
         if edits:
             self._took_code_blocks = True

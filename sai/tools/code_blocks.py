@@ -2,8 +2,10 @@
 
 import posixpath
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
+from itertools import zip_longest
 from typing import NamedTuple
 
 from sai.core.errors import ToolError
@@ -11,6 +13,7 @@ from sai.retrieval.outline import body_of, declared_in, definitions, docstring_o
 from sai.tools.splicing import PLACEHOLDER, kinship, splice, tokens
 from sai.workspace.workspace import Workspace
 
+MOST_LINES = 4
 _FENCE = re.compile(r"([ \t]*)(`{3,}|~{3,})([^`]*)")
 _PATH = r"(?<![\w./-])((?:[\w./-]*\.[A-Za-z]\w{0,9}|Makefile|Dockerfile))(?![\w(/])"
 _LABEL = re.compile(rf"[#/*`\s<!-]*(?:(?:file|filename|path)\W+)?{_PATH}(?::\d+-\d+)?[*`:\s/>-]*", re.IGNORECASE)
@@ -42,6 +45,26 @@ def edits_from(reply: str, workspace: Workspace, suspects: Sequence[str]) -> dic
             if new := _applied(path, old, edits.get(path, old), block.code):
                 edits[path] = new
     return edits
+
+
+def line_edit(reply: str, workspace: Workspace, path: str, within: range) -> dict[str, str]:
+    """A block of a line or two, put in place of the lines that it most resembles. Only for edits that get tested."""
+    text, blocks = _read(workspace, path), list(_blocks(reply))
+    if text is None or not blocks or len(new := textwrap.dedent(blocks[-1].code).splitlines()) > MOST_LINES:
+        return {}
+    lines = text.split("\n")
+
+    def likeness(start: int) -> float:
+        """That of the least alike pair, so that no line is overwritten by an unrelated one."""
+        pairs = zip_longest(lines[start : start + len(new)], new, fillvalue="")
+        return min(SequenceMatcher(None, old.strip(), each.strip()).ratio() for old, each in pairs)
+
+    start = max(within, key=likeness)
+    if not 0.5 < likeness(start) < 1:
+        return {}
+    indent = lines[start].removesuffix(lines[start].lstrip())
+    lines[start : start + len(new)] = [indent + line for line in new]
+    return {} if syntax_error(path, "\n".join(lines)) else {path: "\n".join(lines)}
 
 
 def without_body(path: str, text: str, name: str) -> str | None:

@@ -121,7 +121,7 @@ def test_a_server_that_reports_a_small_model_gets_attempts_at_once(project):
         agent = Agent(LLM("m", server.url), project, allow_edits=True)
         result = agent.ask(REPAIR)
     assert (result.stop_reason, result.changed_files) == ("done", ["calc.py"])
-    assert all("tools" not in request and len(request["messages"]) == 2 for request in server.requests)
+    assert all("tools" not in request and "not sure" not in str(request) for request in server.requests)
     assert [message.role for message in agent.history] == ["user", "assistant"]
     agent.undo()
     assert (project / "calc.py").read_text() == BROKEN["calc.py"]
@@ -169,3 +169,22 @@ def test_a_model_without_tools_is_shown_the_code_it_is_asked_about(project):
     assert events[-1].answer == "It subtracts."
     assert "return a - b" in str(server.requests[-1])
     assert any("cannot call tools" in event.text for event in events if isinstance(event, Notice))
+
+
+def test_in_a_long_function_one_corrected_line_is_enough(project):
+    padding = "".join(f"    unused{number} = {number}\n" for number in range(40))
+    write_files(project, {"calc.py": f"def add(a, b):\n{padding}    return a - b\n"})
+    replies = "```python\nprint('unlike any line')\n```", "It subtracts.", "```python\nreturn a + b\n```"
+    with ModelServer(*replies, pages=SMALL) as server:
+        assert Agent(LLM("m", server.url), project, allow_edits=True).ask(REPAIR).check.status == "passed"
+    assert (project / "calc.py").read_text() == f"def add(a, b):\n{padding}    return a + b\n"
+    assert server.requests[2]["messages"][-2] == {"role": "assistant", "content": "It subtracts."}
+
+
+def test_the_second_attempt_hides_the_bug_and_keeps_the_description(project):
+    described = 'def add(a, b):\n    """The sum."""\n    return a - b\n'
+    write_files(project, {"calc.py": described})
+    with ModelServer(block("return a - b"), block("return a + b"), pages=SMALL) as server:
+        Agent(LLM("m", server.url), project, allow_edits=True).ask(REPAIR)
+    assert ["a - b" in str(request) for request in server.requests] == [True, False]
+    assert (project / "calc.py").read_text() == described.replace("-", "+")

@@ -1,0 +1,73 @@
+"""The ways to ask a small model for a fix.
+
+It often copies a bug that it is shown, yet writes the function correctly from its description; or it finds the bug
+only after one sentence of thought, and rambles if allowed two. So the ways take turns.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sai.context.evidence import Excerpt, render
+from sai.core.messages import Message, Prompt
+from sai.core.text import paragraphs
+from sai.tools.code_blocks import without_body
+
+LONG_FUNCTION = 30
+"""Lines. A slow model would spend its time copying those that are right."""
+_CODE = "Reply with only the code of `{name}`, in one code block, with no docstring and no comments."
+_LINE = "Reply with only the corrected line, in a code block."
+_WHY = "`{name}` has a bug. Say in one short sentence what is wrong."
+
+
+class Way(NamedTuple):
+    """`first` is a question to be answered before `ask`. With `afresh`, the function's body is not shown."""
+
+    ask: str
+    first: str = ""
+    afresh: bool = False
+
+
+FIX = Way("`{name}` has a bug. Fix it. " + _CODE)
+DIAGNOSE = Way("Fix that. " + _CODE, first=_WHY)
+REWRITE = Way("Write the body of `{name}`. " + _CODE, afresh=True)
+RETHINK = Way("Write it. " + _CODE, first="Say in one short sentence how to compute `{name}`.", afresh=True)
+FIX_LINE = Way("One line of `{name}` is wrong. " + _LINE)
+DIAGNOSE_LINE = Way(_LINE, first=_WHY)
+FOR_SHORT = (FIX, REWRITE, DIAGNOSE, REWRITE, RETHINK, DIAGNOSE_LINE, REWRITE, DIAGNOSE)
+FOR_LONG = (FIX_LINE, DIAGNOSE_LINE, FIX_LINE, DIAGNOSE_LINE, DIAGNOSE)
+
+
+class Suspect(NamedTuple):
+    excerpt: Excerpt
+    function: str | None
+
+    def blanked(self) -> str | None:
+        """The excerpt without the function's body, if a description is left to go by."""
+        return self.function and without_body(self.excerpt.path, self.excerpt.text, self.function)
+
+    def way(self, tries: int) -> Way:
+        body_lines = self.excerpt.text.count("\n") - (self.blanked() or "").count("\n")
+        ways = FOR_SHORT if self.function and body_lines <= LONG_FUNCTION else FOR_LONG
+        usable = [way for way in ways if not way.afresh or self.blanked()]
+        return usable[tries % len(usable)]
+
+
+def prompt_for(suspect: Suspect, tries: int, request: str, failures: Sequence[str], thought: str | None) -> Prompt:
+    """`failures` is the check's own, then those of earlier attempts. `thought` answers the way's first question."""
+    way, excerpt = suspect.way(tries), suspect.excerpt
+    if way.afresh:
+        asserted = re.findall(r"(?m)^[\s>]*((?:self\.)?(?:assert|expect\().*)$", "\n".join(failures))
+        examples = "\n".join(dict.fromkeys(asserted))
+        shown = [render([excerpt._replace(text=suspect.blanked() or "")]), examples and f"This must hold:\n{examples}"]
+    else:
+        shown = [render([excerpt]), f"The check fails:\n{failures[0]}"]
+    first, ask = (each.format(name=suspect.function or excerpt.path) for each in (way.first, way.ask))
+    messages = [Message("user", paragraphs(f"The task: {request}", *shown, first or ask))]
+    temperature = 0.2 if tries < 2 else 0.8
+    if first and thought is None:
+        return Prompt("", messages, temperature=temperature, max_tokens=70, stop=["\n\n"])
+    if first:
+        messages += [Message("assistant", thought or "..."), Message("user", ask)]
+    limit = 120 if _LINE in way.ask else 200 + len(excerpt.text) // 3
+    return Prompt("", messages, temperature=temperature, max_tokens=limit, stop=["\n```\n"])
