@@ -55,8 +55,10 @@ class Bubblewrap:
             prefix = [*self._join, *prefix] if self._join else [*prefix, "--unshare-net"]
         prefix += ["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys", "--dev", "/dev"]
         prefix += ["--bind", layout.tmp, "/tmp", "--tmpfs", self._home, "--bind", layout.cache, cache]
-        files = [os.memfd_create("seccomp")]
-        os.pwrite(files[0], self._filter, 0)
+        rules, writer = os.pipe()  # Not os.memfd_create, which conda's Python lacks.
+        os.write(writer, self._filter)
+        os.close(writer)
+        files = [rules]
         for mount in layout.mounts:
             prefix += _arguments(mount, layout.root, files)
         prefix += ["--remount-ro", "/", "--chdir", layout.root, "--seccomp", str(files[0]), "--"]
@@ -103,7 +105,7 @@ def _arguments(mount: Mount, root: str, files: list[int]) -> list[str]:
     if kind == "hide":
         return ["--tmpfs", path, "--remount-ro", path] if os.path.isdir(path) else ["--ro-bind", "/dev/null", path]
     if kind == "write":
-        return ["--bind", path, path]
+        return ["--bind", source or path, path]
     # Mounts are most of a command's cost, so system links are made again and system files are copied.
     if path.count("/") == 1 and os.path.islink(path):
         return ["--symlink", os.readlink(path), path]
