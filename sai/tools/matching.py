@@ -1,13 +1,11 @@
-"""Finds the lines that match a pattern. It runs as a process of its own, because `re` cannot be interrupted.
-
-Reads [root, pattern, paths, limit] as JSON; writes [path, number of matching lines, [[line number, text], ...]] for
-each file, with the text of `limit` lines in all.
-"""
+"""Finds the lines that match a pattern. `re` cannot be interrupted, so all but small jobs run `main` in a process."""
 
 import json
 import re
 import sys
 from pathlib import Path
+from re import _parser  # type: ignore[attr-defined]
+from typing import Any
 
 from sai.core.decoding import decode, with_lf
 from sai.workspace.tree import Tree
@@ -15,25 +13,75 @@ from sai.workspace.tree import Tree
 MAX_FILE_BYTES = 50_000_000
 WIDTH = 240
 
+Found = list[tuple[str, int, list[tuple[int, str]]]]
+"""For each file: its path, how many lines match, and those to show, with their numbers."""
 
-def main() -> None:
-    root, pattern, paths, limit = json.load(sys.stdin.buffer)
-    tree, search = Tree(Path(root)), re.compile(pattern).search
+
+class OverBudget(Exception):
+    pass
+
+
+def matches(root: str, pattern: str, paths: list[str], limit: int, budget: float = float("inf")) -> Found:
+    """With the text of `limit` lines in all. `budget` is in bytes read, and steps that `re` might take at worst."""
+    tree, regex, (scale, power) = Tree(Path(root)), re.compile(pattern), _worst_case(pattern)
+    flags = re.ASCII | regex.flags & re.IGNORECASE
+    has_needle = re.compile("|".join(map(re.escape, needles(pattern))), flags).search
     results = []
     for path in paths:
         try:
-            text = decode(tree.read(path, MAX_FILE_BYTES)[0])[0]
+            data = tree.read(path, MAX_FILE_BYTES)[0]
         except OSError:
             continue
-        lines = with_lf(text).removesuffix("\n").split("\n") if text and "\0" not in text else []
-        if found := [(number, match) for number, match in enumerate(map(search, lines), 1) if match]:
+        if (budget := budget - len(data)) < 0:
+            raise OverBudget
+        text = decode(data)[0]
+        if not text or "\0" in text or not has_needle(text):
+            continue
+        found = []
+        for number, line in enumerate(with_lf(text).removesuffix("\n").split("\n"), 1):
+            if has_needle(line):
+                if (budget := budget - scale * (len(line) + 1) ** power) < 0:
+                    raise OverBudget
+                if match := regex.search(line):
+                    found.append((number, match))
+        if found:
             shown = [(number, _around(match)) for number, match in found[:limit]]
             results.append((path, len(found), shown))
             limit -= len(shown)
-    json.dump(results, sys.stdout)
+    return results
+
+
+def needles(pattern: str) -> list[str]:
+    """Plain ASCII texts, one of which is in every match. The empty text is among them if nothing better is known."""
+
+    def best(items: Any) -> list[str]:
+        choices, run = [[""]], ""
+        for kind, value in items:
+            run = run + chr(value) if kind is _parser.LITERAL and " " <= chr(value) <= "~" else ""
+            choices.append([run])
+            if kind is _parser.BRANCH:
+                choices.append([needle for branch in value[1] for needle in best(branch)])
+            elif kind is _parser.SUBPATTERN and not value[1]:  # a group that adds no flag
+                choices.append(best(value[3]))
+        return max(choices, key=lambda choice: min(map(len, choice)))
+
+    return best(_parser.parse(pattern))
+
+
+def _worst_case(pattern: str) -> tuple[int, int]:
+    """`re` takes at most scale * length ** power steps on a line. If in doubt, the scale is past any budget."""
+    bare = re.sub(r"\\\D", "x", pattern).removeprefix("(?i)").replace("(?:", "(")
+    repeats, choices = len(re.findall(r"[*+?{]", bare)), bare.count("|")
+    if repeats > 3 or bare.count("(") > 3 or re.search(r"\)[*+?{]|\(\?|\\", bare):
+        return 2**60, 1
+    return (choices + 1) ** max(bare.count("("), 1), repeats + 1
 
 
 def _around(match: re.Match[str]) -> str:
     line = match.string
     start = max(match.start() - WIDTH // 2, 0) if len(line) > WIDTH else 0
     return "…" * (start > 0) + line[start : start + WIDTH] + "…" * (start + WIDTH < len(line))
+
+
+def main() -> None:
+    json.dump(matches(*json.load(sys.stdin.buffer)), sys.stdout)

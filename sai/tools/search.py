@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sai.core.errors import ToolError
 from sai.core.messages import Json, ToolSpec
@@ -16,11 +17,17 @@ from sai.core.threads import in_thread
 from sai.tools.base import Tool, ToolContext, ToolOutput, object_schema
 from sai.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from sai.tools.matching import Found
+
 MAX_LINES = 100
 MAX_FILES = 200
 MAX_PATTERN = 2000
 SECONDS = 30
-ARGUMENT_BYTES = 100_000
+ARGUMENT_BYTES = 200_000
+FEW_FILES = 200
+SMALL_JOB = 10_000_000
+"""Up to these, starting a process would cost more than the search; see `matches` for the unit."""
 
 _MATCHER = "import sys; sys.path.append(sys.argv[1]); from sai.tools.matching import main; main()"
 _POSIX_CLASSES = {
@@ -113,25 +120,31 @@ async def _matches(workspace: Workspace, pattern: str, files: list[str]) -> str:
     return "\n".join(lines) or "No matches."
 
 
-async def _find(workspace: Workspace, pattern: str, files: list[str]) -> list[tuple[str, int, list[tuple[int, str]]]]:
-    if not files:
-        return []
+async def _find(workspace: Workspace, pattern: str, files: list[str]) -> "Found":
+    from sai.tools.matching import OverBudget, matches
+
+    job = str(workspace.root), pattern, files, MAX_LINES
+    if len(files) <= FEW_FILES:
+        with suppress(OverBudget):
+            return await in_thread(matches, *job, SMALL_JOB)
     command = [sys.executable, "-I", "-S", "-c", _MATCHER, str(Path(__file__).parents[2])]
-    job = json.dumps([str(workspace.root), pattern, files, MAX_LINES]).encode()
-    status, output = await _run(command, workspace.root, job)
+    status, output = await _run(command, workspace.root, json.dumps(job).encode())
     if status:
         raise ToolError(f"the search failed with status {status}; narrow path or glob")
     return list(json.loads(output))
 
 
 async def _candidates(root: Path, pattern: str, files: list[str]) -> list[str]:
-    """The files that may match: those in which ripgrep finds the pattern, or bytes that it would read differently."""
-    ripgrep = _ripgrep(root)
-    # These mean something else to ripgrep, or cannot be passed to it.
-    if not ripgrep or not pattern.isprintable() or re.search(r"\\[<>AZ]|\[.*(\[|&&|--|~~)|\{[^\d]|\(\?[^i:P]", pattern):
+    """The files that may match. ripgrep looks only for plain text, since its regexes and decoding are not Python's."""
+    from sai.tools.matching import needles
+
+    texts = needles(pattern)
+    if len(files) <= FEW_FILES or not all(texts) or not (ripgrep := _ripgrep(root)):
         return files
-    options = ["--no-config", "--files-with-matches", "--null", "--text", "--encoding=none"]
-    command = [ripgrep, *options, "-e", pattern, "-e", r"(?-u:[\x80-\xff\r\x1c-\x1f])", "--"]
+    gaps = ("", r"\x00", r"\x00" * 3)  # as in UTF-8 and single-byte encodings, UTF-16, and UTF-32
+    wanted = "|".join(gap.join(rf"\x{ord(each):02x}" for each in text) for text in texts for gap in gaps)
+    case = "(?i-u)" if re.compile(pattern).flags & re.IGNORECASE else ""
+    command = [ripgrep, "--no-config", "--files-with-matches", "--null", "--text", "--encoding=none", case + wanted]
     found = []
     for batch in _batches(files):
         status, output = await _run([*command, *(f"./{file}" for file in batch)], root, b"")

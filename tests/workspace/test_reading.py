@@ -1,11 +1,16 @@
 import asyncio
 import os
+import re
 import shutil
+from contextlib import suppress
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sai.core.errors import ToolError
 from sai.tools import search
+from sai.tools.matching import needles
 from support.projects import commit_all, git, write_files
 
 pytestmark = pytest.mark.anyio
@@ -85,6 +90,7 @@ async def test_a_long_file_is_paged_with_its_outline(desk):
 
 @pytest.mark.parametrize("pattern", ["café", "one$", r"^\w+ two", r"(?<=a) two", "[[:digit:]]", "(?i)ONE", "-x", "^$"])
 async def test_search_answers_the_same_without_ripgrep(desk, monkeypatch, pattern):
+    monkeypatch.setattr(search, "FEW_FILES", 0)
     text = "café one\n\nbeta two 2 -x\n"
     files = {"utf8": text, "legacy": text.encode("cp1252"), "wide": text.encode("utf-16"), "binary": text + "\0"}
     write_files(desk.root, files | {"crlf": text.replace("\n", "\r\n"), "-ascii": text.replace("é", "e")})
@@ -93,9 +99,21 @@ async def test_search_answers_the_same_without_ripgrep(desk, monkeypatch, patter
     assert "binary" not in found
     monkeypatch.setenv("PATH", "")
     assert await desk.text("search", pattern=pattern) == found
+    monkeypatch.setattr(search, "FEW_FILES", 100)
+    assert await desk.text("search", pattern=pattern) == found
+
+
+@given(
+    st.lists(st.sampled_from([*"abA.|?*^é", "(a|bb)", "(?i:a)", "(?!b)", "(ab)?", "[ab]"]), max_size=6), st.text("abAé")
+)
+def test_no_match_lacks_a_needle(parts, line):
+    with suppress(re.error):
+        pattern = "".join(parts)
+        assert not re.search(pattern, line) or any(needle in line for needle in needles(pattern))
 
 
 async def test_a_ripgrep_planted_in_the_project_is_not_run(desk, monkeypatch):
+    monkeypatch.setattr(search, "FEW_FILES", 0)
     write_files(desk.root, {"bin/rg": "#!/bin/sh\necho > ran\n"})
     (desk.root / "bin/rg").chmod(0o755)
     monkeypatch.setenv("PATH", f"bin:{desk.root / 'bin'}")
@@ -103,11 +121,12 @@ async def test_a_ripgrep_planted_in_the_project_is_not_run(desk, monkeypatch):
     assert not (desk.root / "ran").exists()
 
 
-async def test_a_runaway_pattern_is_stopped_without_stalling_the_loop(desk, monkeypatch):
+@pytest.mark.parametrize("pattern", ["(a+)+$", "a*" * 12 + "[0-9]", "(a|a|.)" * 30 + "[0-9]"])
+async def test_a_runaway_pattern_is_stopped_without_stalling_the_loop(desk, monkeypatch, pattern):
     write_files(desk.root, {"f": "a" * 60 + "é"})
     monkeypatch.setattr(search, "SECONDS", 0.2)
     with pytest.raises(ToolError, match="took over"):
-        await asyncio.wait_for(desk.use("search", pattern="(a+)+$"), 30)
+        await asyncio.wait_for(desk.use("search", pattern=pattern), 30)
 
 
 async def test_search_is_bounded_and_says_where_the_rest_is(desk):
