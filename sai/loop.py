@@ -68,7 +68,7 @@ class Loop:
     async def run(self) -> str:
         while True:
             while self.steering:
-                self._tell(self.steering.popleft())
+                self.conversation.add(Message("user", self.steering.popleft(), steering=True))
             aside = self.guide.aside()
             reply = await (self.caller.send(aside, self.emit) if aside else self._next_reply())
             if reply is None:

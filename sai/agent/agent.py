@@ -93,6 +93,8 @@ class Agent:
         self.choose(agent)
         self.conversation = Conversation(store, session, str(root) if root else None, compaction, from_openai(messages))
         self.steering: deque[str] = deque()
+        self.unheard: list[str] = []
+        """Steering that the last request ended without reading."""
         self.unsaid: list[str] = []
         """What the model should learn with the next request."""
         self.notices = [*settings.notices, *(each.notice for each in self.specialists.values() if each.notice)]
@@ -131,6 +133,7 @@ class Agent:
     def events(self, ask: Ask) -> AsyncGenerator[Event, None]:
         if not isinstance(ask.text, str) or not ask.text.strip():
             raise ConfigError("the prompt is empty; say what you want done")
+        self.unheard = []
         return self._runner.events(lambda emit: Request(self, ask, emit).run())
 
     def stop(self) -> None:

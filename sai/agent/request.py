@@ -14,7 +14,7 @@ from sai.approval import Gate
 from sai.checks.verifier import Verdict
 from sai.context.caller import Caller
 from sai.core.budget import Budget
-from sai.core.errors import LimitReached, SaiError
+from sai.core.errors import LimitReached, ModelError, SaiError
 from sai.core.events import Check, Emit, Notice, Result, StopReason
 from sai.core.messages import Image, Message, Prompt
 from sai.core.text import paragraphs
@@ -72,10 +72,11 @@ class Request:
     async def run(self) -> Result:
         token = running.set(self)
         seconds = self.agent.settings.timeout
+        deadline = asyncio.timeout(seconds)
         try:
             with ExitStack() as tidy:
                 self._begin(tidy)
-                async with asyncio.timeout(seconds) as deadline:
+                async with deadline:
                     await self._work()
         except asyncio.CancelledError:
             if self.parent:
@@ -89,6 +90,8 @@ class Request:
             return self._result("error", str(error) if isinstance(error, SaiError | OSError) else repr(error))
         finally:
             running.reset(token)
+            steering = self.agent.steering
+            self.agent.unheard = [steering.popleft() for _ in range(len(steering))]
         return self._result(*self._ending())
 
     def _begin(self, tidy: ExitStack) -> None:
@@ -159,7 +162,12 @@ class Request:
         agent.conversation.add(await self._opening(models[0]))
         agent.unsaid = []
         loop = Loop(caller, toolbox, self.supervisor or Guide(), agent.steering, shape)
-        answer = await loop.run()
+        try:
+            answer = await loop.run()
+        except ModelError as error:
+            if error.kind == "bad_request":  # Earlier images may have gone to a model that could see them.
+                agent.conversation.withdraw(all_images="image" in str(error).lower())
+            raise
         self.output = loop.output
         return answer
 
@@ -167,12 +175,14 @@ class Request:
         """Guidance and evidence go here, not in the system prompt, which must not change as specialists do."""
         agent, ask, desk, specialist = self.agent, self.ask, self.agent.desk, self.specialist
         parts = list(agent.unsaid)
-        images = list(ask.images)
+        images, guidance = list(ask.images), ""
         if specialist and specialist != agent.current_specialist:
             rights = " You cannot change files." if specialist.read_only else ""
-            parts.append(f"Act as the {specialist.name}.{rights} {specialist.guidance}")
+            guidance = f"Act as the {specialist.name}.{rights} {specialist.guidance}".strip()
+            parts.append(guidance)
         if desk and self.supervisor:
             desk.instructions.reset()
+            agent.conversation.on_compaction = desk.instructions.reset
             for output in await attached(ask.text, desk, self.context):
                 parts.append(output.text)
                 images += output.images
@@ -184,9 +194,8 @@ class Request:
             room = min(DOCUMENTS_LIMIT, (window or DOCUMENTS_LIMIT) - len(ask.text))
             parts.append(await passages_for(agent.documents, ask.text, room, self.emit))
         content = paragraphs(*parts, ask.text, ask.output.instruction if ask.output else None)
-        return Message(
-            "user", content, images=tuple(images), request=ask.text, agent=specialist.name if specialist else ""
-        )
+        name = specialist.name if specialist else ""
+        return Message("user", content, images=tuple(images), request=ask.text, agent=name, guidance=guidance)
 
     def _close_history(self) -> None:
         """However the request ended, the next one finds a conversation that any provider accepts."""
@@ -194,7 +203,6 @@ class Request:
         conversation.answer_open_calls()
         if conversation.messages and conversation.messages[-1].role != "assistant":
             conversation.add(Message("assistant", "[This request ended before I could finish.]"))
-        self.agent.steering.clear()
 
     def _ending(self) -> tuple[StopReason, str | None]:
         changed = self.changed or (self.supervisor and self.supervisor.workspace.changes())

@@ -17,17 +17,24 @@ class Runner:
     def __init__(self, observers: Sequence[Observer] = ()) -> None:
         self.observers = list(observers)
         self._task: asyncio.Task[Result] | None = None
+        self._cancelled = False
+        self._stops = 0
 
     @property
     def busy(self) -> bool:
         return self._task is not None and not self._task.done()
 
     def stop(self) -> None:
+        self._stops += 1
         if task := self._task:
             with suppress(RuntimeError):  # Its loop has closed.
-                task.get_loop().call_soon_threadsafe(_cancel_once, task)
+                task.get_loop().call_soon_threadsafe(self._cancel_once, task)
 
-    async def events(self, work: Work) -> AsyncGenerator[Event, None]:
+    def events(self, work: Work) -> AsyncGenerator[Event, None]:
+        """A `stop` counts from now on, although the work starts only when the first event is asked for."""
+        return self._events(work, self._stops)
+
+    async def _events(self, work: Work, earlier_stops: int) -> AsyncGenerator[Event, None]:
         await self._await_turn()
         pending: asyncio.Queue[tuple[Event, asyncio.Event] | None] = asyncio.Queue()
         broken: list[Observer] = []
@@ -49,15 +56,27 @@ class Runner:
             return result
 
         task = self._task = asyncio.create_task(observed())
+        self._cancelled = False
+        if self._stops != earlier_stops:
+            self._cancel_once(task)
         task.add_done_callback(lambda _: pending.put_nowait(None))
         try:
             while item := await pending.get():
                 yield item[0]
                 item[1].set()
         finally:
-            _cancel_once(task)
+            self._cancel_once(task)
             await asyncio.wait([task])
         yield Result(stop_reason="stopped") if task.cancelled() else task.result()
+
+    def _cancel_once(self, task: asyncio.Task[Result]) -> None:
+        """A second cancellation would interrupt the tidying up after the first."""
+        if task.done() or self._cancelled:
+            return
+        if task.cancelling():  # One of its own timeouts has just fired, and it may well go on afterwards.
+            task.get_loop().call_later(0.01, self._cancel_once, task)
+        else:
+            self._cancelled = task.cancel()
 
     async def _await_turn(self) -> None:
         # After `break` in an `async for`, the event loop takes a few turns to close the stream that was left.
@@ -86,12 +105,6 @@ async def last_of(events: AsyncGenerator[Event, None]) -> Result:
         last = event
     assert isinstance(last, Result)
     return last
-
-
-def _cancel_once(task: asyncio.Task[Result]) -> None:
-    """A second cancellation would interrupt the tidying up after the first."""
-    if not task.cancelling():
-        task.cancel()
 
 
 def _is_call(event: Event) -> bool:

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from sai import __version__
-from sai.core.errors import ConfigError, SaiError
+from sai.core.errors import ConfigError
 
 COMMANDS = {
     "run": "do one request, and exit with its verdict",
@@ -26,6 +26,7 @@ COMMANDS = {
     "acp": "speak the Agent Client Protocol to an editor",
     "batch": "run many tasks, each in its own worktree",
 }
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,6 +35,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main() -> NoReturn:
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # An import can swallow or garble an interrupt.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(50_000)  # Imports make many objects and almost no garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -41,9 +43,9 @@ def main() -> NoReturn:
     try:
         status = dispatch(sys.argv[1:])
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:  # The output cannot be written.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 128 + signal.SIGPIPE
+        status = 128 + signal.SIGPIPE if isinstance(error, BrokenPipeError) else 1
     gc.freeze()  # Spares the exit a last collection.
     sys.exit(status)
 
@@ -59,10 +61,12 @@ def dispatch(arguments: list[str]) -> int:
         command.add_arguments(parser)
         if name:
             arguments.remove(name)
-        return int(command.run(parser.parse_args(arguments)))
+        args = parser.parse_args(arguments)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+        return int(command.run(args))
     except BrokenPipeError:
         raise
-    except (SaiError, OSError, KeyboardInterrupt) as error:
+    except (Exception, KeyboardInterrupt) as error:
         from sai.cli.output import report_failure
 
         return report_failure(error, arguments)

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 
-from sai.core.errors import ConfigError
+from sai.core.errors import ConfigError, SaiError
 from sai.core.events import (
     EXIT_CODES,
     AgentMessage,
@@ -51,8 +51,9 @@ def _is_progress(event: Event) -> bool:
 def report_failure(error: BaseException, arguments: list[str]) -> int:
     """Report what ended a command before it had a Result, in the format that was asked for, parsed or not."""
     stopped = isinstance(error, KeyboardInterrupt)
-    result = Result(stop_reason="stopped") if stopped else Result(stop_reason="error", error=str(error))
+    cause = str(error) if isinstance(error, SaiError | OSError) else f"a fault in sai; please report it: {error!r}"
+    result = Result(stop_reason="stopped") if stopped else Result(stop_reason="error", error=cause)
+    print(f"sai: {printable(result.error or 'stopped')}", file=sys.stderr)
     if re.search(r"(^|\0)--output-format[=\0](stream-)?json(\0|$)", "\0".join(arguments)):
         show(result, "json")
-    print(f"sai: {printable(result.error or 'stopped')}", file=sys.stderr)
     return USAGE_EXIT_CODE if isinstance(error, ConfigError) else EXIT_CODES[result.stop_reason]

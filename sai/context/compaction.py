@@ -16,13 +16,13 @@ LAST_STEP = 0.45
 MASKED_PAST = 0.25
 NOTES = 0.12
 ADDITIONS = 0.08
-LABEL_TOKENS = 80
 SMALLEST_CLIP = 20
 
 
-def untouchable(request: Message | None) -> int:
-    """The tokens that no compaction can free."""
-    return LABEL_TOKENS + (size_of(request._replace(content=own_words(request))) if request else 0)
+def untouchable(messages: Sequence[Message]) -> int:
+    """The tokens of the user's own words among these messages of the current request. No compaction frees them."""
+    typed = (each for each in messages if each.request is not None or each.steering)
+    return sum(size_of(each._replace(content=own_words(each))) for each in typed)
 
 
 def plan(messages: Sequence[Message], old: Layout, request: int | None, free: int, thorough: bool = False) -> Layout:
@@ -30,8 +30,8 @@ def plan(messages: Sequence[Message], old: Layout, request: int | None, free: in
     recent = _recent(messages, max(old.start, old.recent), 0 if thorough else int(free * RECENT))
     layout = old._replace(made_at=len(messages), recent=recent, clip=None, request=request)
     layout = with_notes(layout._replace(additions=int(free * ADDITIONS)), old.notes, free)
-    words = 0 if request is None else untouchable(messages[request]) - LABEL_TOKENS
-    recent_words = words if request is not None and request >= recent else 0
+    words = untouchable(messages[request or 0 :])
+    recent_words = untouchable(messages[max(request or 0, recent) :])
 
     def recent_size() -> int:
         shaped = (shape(messages[index], index, layout) for index in range(recent, len(messages)))

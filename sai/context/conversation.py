@@ -20,6 +20,8 @@ __all__ = ["Conversation", "Room", "Strategy", "estimate", "from_openai"]
 
 ASSUMED_WINDOW = 1_000_000
 SMALLEST_NOTES = 40
+LABEL_TOKENS = 80
+WITHDRAWN = "[left out: the provider rejected a request that held this]"
 INTERRUPTED = "interrupted: this call may or may not have taken effect; check before repeating it"
 
 
@@ -56,6 +58,7 @@ class Conversation:
         """Windows that overflows revealed, by the window that was declared at the time."""
         self._reset(list(messages), Layout())
         self._seed_unsaved = True
+        self.on_compaction: Callable[[], None] = lambda: None
 
     @property
     def messages(self) -> list[Message]:
@@ -93,7 +96,8 @@ class Conversation:
     def add(self, message: Message) -> None:
         with self._writing():
             if message.request is not None:
-                self._set_request(len(self._messages), message)
+                self._request, self._untouchable = len(self._messages), LABEL_TOKENS
+            self._untouchable += untouchable([message])
             self._messages.append(message)
             self._view.push(message)
             if self._journal:
@@ -110,6 +114,13 @@ class Conversation:
                             self.add(Message("tool", INTERRUPTED, call_id=call.id, is_error=True))
                     return
                 answered.add(message.call_id)
+
+    def withdraw(self, all_images: bool) -> None:
+        """Stop sending what followed the last reply: the provider rejected it, and would reject every later request."""
+        with self._writing():
+            self._reset(_withdrawn(self._messages, all_images), self._view.layout)
+            if self._journal:
+                self._journal.write({"type": "withdrawal", "all_images": all_images})
 
     def clear(self) -> None:
         with self._writing():
@@ -195,6 +206,7 @@ class Conversation:
         if room.overhead + view.size > window:
             raise self._too_big(room, None)
         self._view = view
+        self.on_compaction()
         if self._journal:
             self._journal.write({"type": "compaction", **layout._asdict(), "notes": list(layout.notes)})
 
@@ -238,11 +250,16 @@ class Conversation:
         self._messages = messages
         self._view = View(messages, layout)
         latest = next((index for index in reversed(range(len(messages))) if messages[index].request is not None), None)
-        self._set_request(latest, None if latest is None else messages[latest])
+        self._request, self._untouchable = latest, LABEL_TOKENS + untouchable(messages[latest or 0 :])
 
-    def _set_request(self, index: int | None, message: Message | None) -> None:
-        self._request = index
-        self._untouchable = untouchable(message)
+
+def _withdrawn(messages: list[Message], all_images: bool) -> list[Message]:
+    end = next((index + 1 for index in reversed(range(len(messages))) if messages[index].role == "assistant"), 0)
+    accepted = [each._replace(images=()) if all_images else each for each in messages[:end]]
+    return accepted + [
+        Message(each.role, WITHDRAWN, call_id=each.call_id, request=each.request and WITHDRAWN)
+        for each in messages[end:]
+    ]
 
 
 def _restore(records: Iterable[Json], name: str) -> tuple[list[Message], Layout]:
@@ -252,6 +269,8 @@ def _restore(records: Iterable[Json], name: str) -> tuple[list[Message], Layout]
         kind = record.get("type")
         if kind == "message":
             messages.append(to_message(record, name))
+        elif kind == "withdrawal":
+            messages = _withdrawn(messages, bool(record.get("all_images")))
         elif kind == "clear":
             messages, layout = [], Layout()
         elif kind == "compaction" and record.get("made_at") == len(messages):  # Else a line was lost: compact anew.

@@ -13,7 +13,6 @@ CURRENT = "[Current request, word for word. It holds until the user makes anothe
 FOLLOW_UPS = "[Added since the request:]"
 MASKED = "[old output removed to save space]"
 WORTH_MASKING = 50
-LONGEST_FOLLOW_UP = 500
 
 
 class Layout(NamedTuple):
@@ -30,7 +29,7 @@ class Layout(NamedTuple):
     request: int | None = None
     """The request that was current."""
     additions: int = 0
-    """The most that sai's additions to that request may take, once it lies before `start`."""
+    """The most that sai's additions to that request may take, once it lies before `start`; likewise the guidance."""
     notes: Sequence[str] = ()
     noted: int = 0
     """`notes` cover the messages before it."""
@@ -77,6 +76,8 @@ def shape(message: Message, index: int, layout: Layout) -> Message:
     if index < layout.recent:
         if message.role == "tool" and size_of(message) > WORTH_MASKING:
             return message._replace(content=MASKED, images=(), replay=None)
+    elif message.steering and index > (layout.request or 0):
+        return message
     elif layout.clip is not None and size_of(message) > layout.clip:
         message = _clipped(message, layout.clip)
     if layout.start and index == layout.request:
@@ -129,12 +130,14 @@ def _opening(messages: Sequence[Message], layout: Layout) -> Message:
     parts = [SUMMARY, *layout.notes] if layout.notes else []
     if not layout.notes or layout.noted < layout.start:
         parts.append(LEFT_OUT)
+    guided = next((index for index in reversed(range(layout.made_at)) if messages[index].guidance), layout.start)
+    if guided < layout.start:
+        parts.append(cut(messages[guided].guidance, layout.additions))
     if layout.request is None or layout.request >= layout.start:
         return Message("user", "\n\n".join(parts))
     request = messages[layout.request]
+    request = request._replace(content=request.content.replace(request.guidance, "", 1))
     parts.append(f"{CURRENT}\n{_around_request(request, layout.additions)}")
-    # What the user typed during the run is short and may be a constraint; long ones are sai's reports on a check.
-    later = (each.content for each in messages[layout.request + 1 : layout.start] if each.role == "user")
-    if follow_ups := [text for text in dict.fromkeys(later) if estimate(text) <= LONGEST_FOLLOW_UP]:
-        parts.append(f"{FOLLOW_UPS}\n" + cut("\n\n".join(follow_ups), layout.additions))
+    if follow_ups := [each.content for each in messages[layout.request : layout.start] if each.steering]:
+        parts += [FOLLOW_UPS, *follow_ups]
     return request._replace(content="\n\n".join(parts))

@@ -41,6 +41,10 @@ class Message(NamedTuple):
     """On the message that opens a request: the user's own words, without what sai added."""
     agent: str = ""
     """On that same message: the specialist who took the request."""
+    guidance: str = ""
+    """On that same message, if the specialist is new: the part of `content` that says how to work."""
+    steering: bool = False
+    """The user typed it during a request."""
 
 
 class ToolSpec(NamedTuple):

@@ -1,4 +1,4 @@
-"""The stored format: a header, then one record for each message, compaction or clearing."""
+"""The stored format: a header, then one record for each message, compaction, withdrawal or clearing."""
 
 import os
 import time
@@ -67,6 +67,8 @@ def to_message(record: Json, name: str) -> Message:
             get("replay"),
             get("request"),
             get("agent", ""),
+            get("guidance", ""),
+            get("steering", False),
         )
     except (KeyError, TypeError):
         raise damaged(name) from None

@@ -49,7 +49,7 @@ async def test_old_tool_output_is_masked_before_any_summary_is_paid_for():
 async def test_a_long_request_stays_current_word_for_word_and_the_prefix_seldom_changes(strategy):
     task = "Task B: rename the module.\nNever touch  setup.py."
     conversation = filled(Conversation(strategy=strategy), request("Task A"), Message("assistant", "done"))
-    filled(conversation, request(task, "\n\nguidance"), Message("user", "and keep the tabs"))
+    filled(conversation, request(task, "\n\nguidance"), Message("user", "and keep the tabs", steering=True))
     model, last, changes = Model(8000, summary=words(2000)), [], 0
     for n in range(200):
         view = await filled(conversation, *step(str(n), words(100), said=words(60))).view(model.room)

@@ -5,7 +5,8 @@ import asyncio
 import json
 import os
 import signal
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,8 @@ from sai.core.messages import Json
 if TYPE_CHECKING:
     from sai.cli.terminal.one_request import OneRequest
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", nargs="*", help="what to do; piped input is added, and `-` waits for all of it")
@@ -34,13 +37,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    def leave(*_: object) -> None:
+        """Nothing needs tidying yet, and an exception could be swallowed by an import."""
+        os._exit(output.report_failure(KeyboardInterrupt(), ["--output-format", args.output_format]))
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, leave)
     schema = _schema(args.output_schema) if args.output_schema else None
     agent = Agent.from_settings(settings_from(args), args.folder, session=session_from(args))
     try:
         events = _events(agent, args, schema)
         return EXIT_CODES[asyncio.run(_follow(agent, events, args.output_format, schema is not None)).stop_reason]
     finally:
-        agent.close()
+        with suppress(Exception):  # The Result is out, and the exit frees whatever is left.
+            agent.close()
+
+
+@contextmanager
+def _signals_stop(agent: Agent) -> Iterator[None]:
+    """Afterwards they are ignored: a late one must not add a second Result or change the exit code."""
+    loop = asyncio.get_running_loop()
+    for number in _STOP_SIGNALS:
+        loop.add_signal_handler(number, agent.stop)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+        for number in _STOP_SIGNALS:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_IGN)
 
 
 def _events(agent: Agent, args: argparse.Namespace, schema: Json | None) -> AsyncGenerator[Event, None]:
@@ -70,15 +95,14 @@ async def _follow(agent: Agent, events: AsyncGenerator[Event, None], output_form
 
     if os.isatty(0) and os.isatty(2):
         agent.rights.approve = approve
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, agent.stop)
-    if renders:
-        result = await terminal().follow(events)
-        if not answers:
-            output.show(Result(result.answer, output=result.output), output_format)
-        return result
-    async for event in events:
-        output.show(event, output_format)
+    with _signals_stop(agent):
+        if renders:
+            result = await terminal().follow(events)
+            if not answers:
+                output.show(Result(result.answer, output=result.output), output_format)
+            return result
+        async for event in events:
+            output.show(event, output_format)
     assert isinstance(event, Result)
     return event
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 
@@ -26,11 +25,6 @@ from sai.core.text import counted, head_and_tail, one_line
 from sai.workflows.plan import Plan
 
 LONGEST_ECHO = 3000
-
-
-class _Steering(deque[str]):
-    def clear(self) -> None:
-        """A request drops what it never read. Here that is kept, since a person typed it."""
 
 
 class Repl:
@@ -87,11 +81,10 @@ class Repl:
                 self.printer.say(f"To go on: sai -r {self.agent.conversation.name}", "dim")
 
     async def request(self, events: AsyncGenerator[Event, None]) -> None:
-        steering = self.agent.steering = _Steering()
         result = await self.transcript.follow(events)
         self.results.append(result)
         self.undone = False
-        unheard = "\n".join(steering)
+        unheard = "\n".join(self.agent.unheard)
         if result.stop_reason in ("stopped", "error", "limit"):
             self._give_back(unheard)
         elif unheard:
