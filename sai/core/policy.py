@@ -1,6 +1,7 @@
 """Which paths of a project tools may touch. File tools and sandbox mounts both follow it."""
 
 import fnmatch
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,6 +39,16 @@ class Policy:
         if not _SECRET.fullmatch(name) or _TEMPLATE.fullmatch(name):
             return False
         return not any(fnmatch.fnmatch(path, pattern) for pattern in self.allowed_secrets)
+
+    def holds_packages(self, folder: str) -> bool:
+        """Whether this project-relative folder is a venv or a node_modules with more than caches in it."""
+        name, path = folder.rpartition("/")[2], self.root / folder
+        if name in (".venv", "venv"):
+            return os.path.lexists(path / "pyvenv.cfg") or os.path.lexists(path / "conda-meta")
+        try:
+            return name == "node_modules" and any(each == ".bin" or each[0] != "." for each in os.listdir(path))
+        except OSError:
+            return False
 
     def is_read_only(self, path: str) -> bool:
         return not READ_ONLY_NAMES.isdisjoint(path.lower().split("/"))

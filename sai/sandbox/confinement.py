@@ -54,8 +54,11 @@ class Confinement:
         """Tells `output` what to blank, and adds to `notes` what had to be taken back."""
         repository = find_repository(self._policy.root)
         top = repository.top if repository and access.git else self._root
-        survey = self._surveys.setdefault((top, access.write), Survey(self._policy, top, links=access.write))
+        survey = self._survey(top, links=access.write)
         found = survey.look()
+        if inodes := _linked_inodes(found.secrets):
+            linked = self._survey(top, links=True).look().linked
+            found = found._replace(secrets=found.secrets + [path for path, inode, _ in linked if inode in inodes])
         layout = self._layout(repository, found, access)
         values = secrets.in_files(found.secrets)
         if repository:
@@ -75,6 +78,9 @@ class Confinement:
         finally:
             after = inventory(survey.look().protected + shared)
             notes += quarantine(path for key, path in after.items() if key not in before)
+
+    def _survey(self, top: str, links: bool) -> Survey:
+        return self._surveys.setdefault((top, links), Survey(self._policy, top, links))
 
     def _layout(self, repository: Repository | None, found: Found, access: Access) -> Layout:
         mounts = [Mount("read", path) for path in self.readable if not inside(path, self._root)]
@@ -125,3 +131,8 @@ class Confinement:
             except subprocess.TimeoutExpired:
                 os.killpg(child.pid, signal.SIGKILL)
                 return b""
+
+
+def _linked_inodes(paths: list[str]) -> set[int]:
+    """Of those files that have another name too."""
+    return {status.st_ino for status in map(os.stat, filter(os.path.isfile, paths)) if status.st_nlink > 1}

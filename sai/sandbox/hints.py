@@ -49,6 +49,11 @@ def about_sandbox(output: str, failed: bool, access: Access, policy: Policy) -> 
         )
     elif not access.write and refused_writes(denials, str(policy.root)):
         hints.append("The project was read-only for this command. /tmp is writable.")
+    elif not access.packages and re.search(r"venv\b|node_modules", denials):
+        hints.append(
+            "Installed packages are read-only. To ask for them, run the package manager itself, name their folder in"
+            " `rm`, or run an install script with network=true."
+        )
     elif denials and not re.search(_CACHE, denials):
         hints.append("The sandbox allows writes only to /tmp and the project, without .git, .sai, .env and hard links.")
     blocked = [line for line in output.splitlines() if re.search("(?i)permission denied|file type|regular files", line)]

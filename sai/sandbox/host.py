@@ -65,6 +65,8 @@ def confined_environment(layout: Layout, cache_inside: str) -> dict[str, str]:
     variables |= {name: os.path.join(cache_inside, folder) for name, folder in table["caches"].items()}
     if not layout.access.write:
         variables |= {name: f"{cache_inside}/{folder}" for name, folder in table["read_only_caches"].items()}
+    if not layout.access.packages and os.path.exists(f"{layout.root}/.venv/pyvenv.cfg"):
+        variables["UV_NO_SYNC"] = "1"  # or `uv run` would try to reinstall the project into a read-only venv
     return plain_environment(Path(layout.root), variables)
 
 

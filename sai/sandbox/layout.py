@@ -15,6 +15,10 @@ class Access(NamedTuple):
     write: bool = False
     network: bool = False
     git: bool = False
+    packages: bool = False
+    """With `write`: it may change the inside of .venv and node_modules."""
+    caches: bool = False
+    """Without `write`: build tools still get private folders for their caches."""
 
 
 class Mount(NamedTuple):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sai.core.errors import ToolError
 from sai.sandbox.layout import Access, Mount, inside
+from sai.sandbox.packages import package_mounts
 from sai.sandbox.repository import Repository, control_files, git_dirs
 from sai.sandbox.survey import Found
 
@@ -20,6 +21,7 @@ def project_mounts(root: str, repository: Repository | None, found: Found, acces
     if repository:
         mounts += _repository_mounts(root, repository, access)
         top = repository.top if access.git else root
+    mounts += package_mounts(Path(root), found.packages, access)
     # A mount follows links, so a link is judged by its target: one that leads out of the project leads nowhere.
     for path in map(os.path.realpath, found.protected if access.write else ()):
         if inside(path, root) and os.path.exists(path):
@@ -40,7 +42,7 @@ def hiding(folders: list[str], mounts: list[Mount]) -> Iterator[Mount]:
     """Hide each folder that `mounts` would show."""
     for folder in folders:
         for mount in mounts:
-            if mount.kind != "hide" and inside(folder, mount.path):
+            if mount.kind != "hide" and not mount.source and inside(folder, mount.path):
                 os.makedirs(folder, mode=0o700, exist_ok=True)
                 yield Mount("hide", folder)
                 if mount.kind == "write":

@@ -15,6 +15,7 @@ class Assessment(NamedTuple):
     network: bool
     git: bool
     destroys: bool
+    packages: bool
     acting: list[str]
     parts: list[str]
 
@@ -24,11 +25,11 @@ def assess(line: str) -> Assessment:
     parts = list(parts_of(line))
     acting = [part for part in parts if not (part.plain and _matches(part, rules["reads"], whole=True))]
     risky = [part for part in acting if not _matches(part, rules["reads"])]
-    network, git, destroys = (
+    network, git, destroys, packages = (
         any(_matches(part, rules["risks"][risk]["patterns"]) for part in risky)
-        for risk in ("network", "git", "destroys")
+        for risk in ("network", "git", "destroys", "packages")
     )
-    return Assessment(network, git, destroys, _names(acting), _names(parts))
+    return Assessment(network, git, destroys, packages, _names(acting), _names(parts))
 
 
 def _matches(part: Part, patterns: list[str], whole: bool = False) -> bool:

@@ -4,7 +4,6 @@ import asyncio
 import concurrent.futures
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from sai.sandbox.confinement import Confinement
 from sai.sandbox.layout import Access, SandboxUnavailable, trusted_program
 from sai.sandbox.output import Output
 from sai.sandbox.process import Launch, Process
+from sai.sandbox.scratch import scratch_folder
 from sai.sandbox.survey import Survey
 
 _SAIS_SECRETS = ("_API_KEY", "_API_TOKEN", "SAI_SERVER_TOKEN")
@@ -33,10 +33,8 @@ class Runner:
         self._running: set[Process] = set()
         with contextlib.ExitStack() as cleanup:
             try:
-                folder = tempfile.TemporaryDirectory(prefix="sai-", ignore_cleanup_errors=True)
-                scratch = os.path.realpath(cleanup.enter_context(folder))
+                scratch = cleanup.enter_context(scratch_folder())
                 self._tmp = f"{scratch}/tmp"
-                os.mkdir(self._tmp)
                 self.confinement = Confinement(policy, bash, scratch, self._tmp) if confined else None
             except OSError as error:
                 remedy = "TMPDIR and XDG_CACHE_HOME must name writable folders"

@@ -80,15 +80,15 @@ class Sandbox:
         exit_code, hint = run.verdict() if run.process.ended.done() else (137, "")
         return Outcome(124 if timed_out else exit_code, run.text(), timed_out, hint)
 
-    async def start_job(self, command: str, network: bool) -> int:
-        """Start a command that goes on running, and return its number. No review follows it, so it cannot write."""
+    async def start_job(self, command: str, access: Access) -> int:
+        """Start a command that goes on running, and return its number."""
         if sum(not job.process.ended.done() for job in self.jobs.values()) >= MAX_JOBS:
             raise ToolError(f"{MAX_JOBS} jobs are running; stop one first with `kill %N`.")
         runner = await self._ready()
         if runner.confinement:
             await in_thread(runner.confinement.backend.share_loopback)
         number = len(self.jobs) + 1
-        self.jobs[number] = runner.start(command, Access(network=network), 0, logged=True)
+        self.jobs[number] = runner.start(command, access, 0, logged=True)
         return number
 
     def close(self) -> None:

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from sai.core.policy import GENERATED_FOLDERS, READ_ONLY_NAMES, Policy
+from sai.sandbox.layout import inside
 
 
 class Found(NamedTuple):
@@ -19,6 +20,8 @@ class Found(NamedTuple):
     sealed: list[str]
     linked: list[tuple[str, int, int]]
     """Files with more than one name: path, inode and number of names."""
+    packages: list[str]
+    """Folders of installed packages, the shallowest first."""
 
 
 class _Listing(NamedTuple):
@@ -39,7 +42,7 @@ class Survey:
         self._lock = threading.Lock()
 
     def look(self) -> Found:
-        found = [Found([], [], [], [])]
+        found = [Found([], [], [], [], [])]
         with self._lock:
             known, listings, folders = self._listings, {}, [self._top]
             for folder in folders:
@@ -52,7 +55,7 @@ class Survey:
                     continue
                 except OSError:
                     # Its owner could open it up again in mid-command, and read a secret that was never masked.
-                    found.append(Found([], [], [folder], []))
+                    found.append(Found([], [], [folder], [], []))
                     continue
                 listings[folder] = listing
                 folders += listing.folders
@@ -68,7 +71,9 @@ class Survey:
         os.lstat(folder + "/.")  # fails for a folder that can be listed but not entered
         prefix = (folder + "/").removeprefix(f"{self._policy.root}/")
         descend = os.path.basename(folder) not in GENERATED_FOLDERS or folder == self._top
-        folders, found = [], Found([], [], [], [])
+        folders, found = [], Found([], [], [], [], [])
+        if not descend and inside(folder, str(self._policy.root)) and self._policy.holds_packages(prefix[:-1]):
+            found.packages.append(folder)
         with os.scandir(folder) as entries:
             for entry in entries:
                 if entry.name.lower() in READ_ONLY_NAMES:

@@ -35,7 +35,7 @@ def bash_tool(workspace: Workspace, sandbox: Sandbox) -> Tool:
             return await jobs.control(sandbox, control["stop"])
         access, writes = await _authorize(command, bool(arguments.get("network")), background, sandbox.enabled, context)
         if background:
-            return await jobs.start(sandbox, command, access.network)
+            return await jobs.start(sandbox, command, access)
 
         async def progress(text: str) -> None:
             await context.emit(ToolProgress(context.call_id, text))
@@ -60,8 +60,10 @@ async def _authorize(
     from sai.sandbox.risks import assess
 
     found = assess(command)
-    if background and (found.git or found.destroys):
+    if background and (found.git or found.destroys or found.packages):
         raise ToolError("A background job cannot change the project or .git; run this in the foreground.")
+    # A script that installs, such as `make setup`, can be told only by the model's asking for the network.
+    packages = not background and (found.packages or (network and not found.network))
     network = network or found.network
     write = context.gate.may_edit and not background and (bool(found.acting) or not confined)
     reasons = ["can destroy work"] if found.destroys else []
@@ -70,17 +72,20 @@ async def _authorize(
         reasons.append(f"runs with no sandbox, so it can do all that you can{unseen}")
     if confined and network:
         reasons.append("gets the network, this machine's own services included")
+    if confined and packages:
+        reasons.append("may change installed packages, which cannot be undone")
     if confined and found.git:
         reasons.append("gets to read the whole repository and write to .git, except hooks and config")
     if reasons:
         names = (found.acting if confined else found.parts) or found.parts or [command]
         if confined and network and not found.network:
             # A rule or an "always" that was given for another risk must not come to cover the network.
-            form = "network: {}" if found.git or found.destroys else "{} (network)"
+            form = "network: {}" if found.git or found.destroys or found.packages else "{} (network)"
             names = [form.format(name) for name in names]
         description = f"run `{command}`, which {'; '.join(reasons)}"
         await context.gate.require(ApprovalRequest("command", description, names=names, destroys=found.destroys))
-    return Access(write, network, found.git), bool(found.acting)
+    # No review follows a job, so it cannot write.
+    return Access(write, network, found.git, packages, caches=background and context.gate.may_edit), bool(found.acting)
 
 
 async def _record_refused_write(

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from sai.core.errors import ToolError
 from sai.core.text import one_line
-from sai.sandbox.sandbox import Sandbox
+from sai.sandbox.sandbox import Access, Sandbox
 from sai.tools.base import ToolOutput
 
 if TYPE_CHECKING:
@@ -15,13 +15,13 @@ _SHOWN = 2000
 _START_SECONDS = 1
 
 
-async def start(sandbox: Sandbox, command: str, network: bool) -> ToolOutput:
+async def start(sandbox: Sandbox, command: str, access: Access) -> ToolOutput:
     """Waits a moment, so that a server is listening by the next command and a failure to start is seen."""
-    number = await sandbox.start_job(command.rstrip().removesuffix("&"), network)
+    number = await sandbox.start_job(command.rstrip().removesuffix("&"), access)
     job = sandbox.jobs[number]
     if await job.wait(_START_SECONDS):
         return ToolOutput(_report(number, job), is_error=bool(job.verdict()[0]))
-    read_only = " It sees the project read-only." if sandbox.enabled else ""
+    read_only = " It sees the project read-only, except for caches." if sandbox.enabled else ""
     usage = f"The command `jobs` shows its latest output, and `kill %{number}` stops it.{read_only}"
     return ToolOutput(f"{_report(number, job)}\n{usage}")
 

@@ -19,7 +19,7 @@ from sai.workspace.changes import Change, text_of
 from sai.workspace.ignore import Ignore
 from sai.workspace.lock import FolderLock
 from sai.workspace.request import Request, UndoReport, Watched
-from sai.workspace.tree import Tree, name_of
+from sai.workspace.tree import Tree, name_of, parents
 
 if TYPE_CHECKING:
     from sai.workspace.history import History
@@ -59,6 +59,8 @@ class Workspace:
             raise ToolError(f"{path} may hold secrets, so it is closed to you unless the user sets allow_secrets")
         if write and any(map(self.policy.is_read_only, names)):
             raise ToolError(f"{path} is read-only: .git and .sai cannot be edited")
+        if write and any(map(self.policy.holds_packages, parents(inner))):
+            raise ToolError(f"{path} is read-only: it belongs to an installed package. Change the project's own code")
         return inner
 
     def read_bytes(self, path: str) -> bytes:

@@ -256,3 +256,9 @@ def test_committed_secrets_stay_out_of_git_output(sh, project):
     assert "[secret]" in output
     assert not any(value in output for value in (DECOY, "gone-1234", "new-5678", "remote-9999"))
     assert sh("git status --short && git diff")[:2] == (0, "")
+
+
+@pytest.mark.parametrize("write", [True, False])
+def test_a_secret_is_masked_under_its_other_names(sh, project, write):
+    os.link(write_files(project, {".env": "A=short"}) / ".env", project / "alias")
+    assert "short" not in sh("cat alias", write=write).output

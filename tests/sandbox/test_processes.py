@@ -138,7 +138,7 @@ async def test_sandboxes_that_are_dropped_leak_nothing(backend, project, all_gon
     descriptors = len(os.listdir("/dev/fd"))
     for _ in range(5):
         sandbox = Sandbox(Policy(project))
-        number = await sandbox.start_job(HOLD + "echo up; sleep 60", network=False)
+        number = await sandbox.start_job(HOLD + "echo up; sleep 60", Access())
         while not sandbox.jobs[number].output.size:
             assert not await sandbox.jobs[number].wait(0.01)
     del sandbox
@@ -167,3 +167,13 @@ def test_a_bwrap_in_the_project_is_never_used(sh, project, monkeypatch):
     stub_bwrap(project / ".venv/bin", monkeypatch)
     assert sh("echo ok").output == "ok\n"
     assert not (project / ".venv/bin/calls").exists()
+
+
+def test_the_folder_of_a_killed_sai_is_deleted_and_that_of_a_live_one_is_not(shell, project, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    live = shell(project)
+    live('echo kept > "${TMPDIR:-/tmp}/note"')
+    (tmp_path / "sai-sandbox-killed/tmp/left").mkdir(parents=True)
+    shell(project)(":")
+    assert not (tmp_path / "sai-sandbox-killed").exists()
+    assert live('cat "${TMPDIR:-/tmp}/note"').output == "kept\n"
