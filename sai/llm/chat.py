@@ -1,5 +1,6 @@
 """OpenAI's Chat Completions, as the many servers that copy it really speak it."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -20,12 +21,15 @@ class Chat(Wire):
     extras: ClassVar = {
         "stream_options": "stream_options|include_usage",
         "response_format": "response.format|json.schema|grammar",
-        "stop": "['\"`]stop['\"`]",
+        "stop": r"\bstop\b",
     }
 
     def __init__(self, provider: Provider, model: str) -> None:
         super().__init__(provider, model)
-        self.id_pattern = "[A-Za-z0-9]{9}" if "nine_character_ids" in provider.quirks else ANY_ID
+        if "nine_character_ids" in provider.quirks:
+            self.id_pattern = "[A-Za-z0-9]{9}"
+        elif "claude" not in model:  # A router passes ids on to Anthropic as they are.
+            self.id_pattern = ANY_ID
 
     def fields(self, prompt: Prompt, tuning: Tuning) -> Json:
         schema = self.output_schema(prompt)
@@ -77,7 +81,8 @@ class Chat(Wire):
             call |= present(extra_content=extra)
         item = {"role": "assistant", "content": message.content}
         if "reasoning_content" in self.provider.quirks:
-            item["reasoning_content"] = message.thought.text if message.thought else ""
+            # Moonshot takes an empty one for a missing one.
+            item["reasoning_content"] = (message.thought and message.thought.text) or " "
         return item | present(tool_calls=calls, reasoning_details=replay.get("reasoning_details"))
 
 
@@ -125,9 +130,16 @@ class ChatReader:
         id, name, arguments = str(delta.get("id") or ""), function.get("name"), function.get("arguments")
         call = self._by_index.get(index) or (calls[-1] if calls and index is None else None)
         if call and id and call.id not in ("", id):
-            call = next((each for each in calls if each.id == id), None) if name is None else None
-        elif call and name and arguments and _is_complete(call) and str(arguments).startswith("{"):
+            # Without a name it continues a call, even where every delta has a new id.
+            unfinished = None if _is_complete(call) else call
+            call = None if name else next((each for each in calls if each.id == id), unfinished)
+        elif call and name and call.name not in ("", name):
             call = None
+        elif call and name and str(arguments).startswith("{") and _is_complete(call):
+            if id and arguments == "".join(call.pieces):
+                arguments = None  # Sent again whole; it must not run twice.
+            else:
+                call = None
         if not call:
             calls.append(call := DraftCall())
         self._by_index[index] = call
@@ -151,6 +163,8 @@ class ChatReader:
     def _finish(self, reason: str) -> None:
         if reason == "content_filter":
             raise filtered()
+        if "malformed_function_call" in reason.lower():
+            raise ModelError("the model wrote a tool call that Gemini could not read", "invalid_tool_call")
         if reason in ("error", "insufficient_system_resource"):
             raise ModelError("the reply broke off with an error", retryable=True)
         self._draft.whole = True
@@ -168,5 +182,12 @@ class ChatReader:
 
 
 def _is_complete(call: DraftCall) -> bool:
-    """Whether its arguments came whole, so that a further name without a new id must start another call."""
-    return len(call.pieces) == 1 and call.pieces[0].count("{") == call.pieces[0].count("}") > 0
+    """Whether its arguments are all there, so that what follows must belong to another call."""
+    try:
+        return (
+            bool(call.pieces)
+            and call.pieces[-1].rstrip().endswith("}")
+            and json.loads("".join(call.pieces)) is not None
+        )
+    except ValueError:
+        return False

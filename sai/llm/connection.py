@@ -4,6 +4,7 @@ httpx2 itself takes ten times as long to import as h11, and hands over a reply c
 """
 
 import asyncio
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -21,6 +22,10 @@ class Broken(ModelError):
         super().__init__(f"the connection broke ({reason})", retryable=True)
 
 
+def _too_large() -> ModelError:
+    return ModelError(f"the reply is larger than {LARGEST_RESPONSE >> 20} MB; set max_tokens")
+
+
 class Connection(asyncio.Protocol):
     """After `send`, `status` and `headers` are the response's. Failures are ModelError."""
 
@@ -35,6 +40,7 @@ class Connection(asyncio.Protocol):
         self._http = h11.Connection(h11.CLIENT)
         self._news = asyncio.Event()
         self._failure: ModelError | None = None
+        self._inflater: Any = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = transport
@@ -42,7 +48,7 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self.received += len(data)
         if self.received > LARGEST_RESPONSE:
-            self._failure = ModelError(f"the reply is larger than {LARGEST_RESPONSE >> 20} MB; set max_tokens")
+            self._failure = _too_large()
             self.close()
         self._http.receive_data(data)
         self._news.set()
@@ -76,6 +82,9 @@ class Connection(asyncio.Protocol):
             raise Broken("the answer is not HTTP" if self.received else "the server closed it") from None
         self.status = event.status_code
         self.headers = {name.decode(): value.decode("latin-1") for name, value in event.headers}
+        # sai asks for no compression, but some gateways do not listen.
+        compressed = self.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+        self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if compressed else None
 
     async def read(self) -> bytes:
         """All of the body that has arrived. Empty at its end."""
@@ -87,7 +96,8 @@ class Connection(asyncio.Protocol):
                 self._failure = self._failure or Broken("in the middle of the reply")
                 break
             if isinstance(event, h11.Data):
-                pieces.append(event.data)
+                if piece := self._inflate(event.data) if self._inflater else event.data:
+                    pieces.append(piece)
             elif event is h11.NEED_DATA:
                 if pieces:
                     break
@@ -108,6 +118,16 @@ class Connection(asyncio.Protocol):
         with suppress(TimeoutError, ModelError):
             async with asyncio.timeout(DRAIN_SECONDS):
                 await self.text()
+
+    def _inflate(self, data: bytes) -> bytes:
+        try:
+            plain: bytes = self._inflater.decompress(data, LARGEST_RESPONSE + 1)
+        except zlib.error:
+            raise Broken("its compression is damaged") from None
+        self.received += len(plain)
+        if self.received > LARGEST_RESPONSE:
+            raise _too_large()
+        return plain
 
     async def _wait(self) -> None:
         if self._failure:

@@ -20,8 +20,10 @@ class DraftCall:
         self.pieces: list[str] = []
 
     def add(self, arguments: Any) -> None:
-        """Some servers send an object where its JSON text belongs."""
+        """Some servers send an object where its JSON text belongs, and some open with `{}` as a placeholder."""
         if arguments:
+            if self.pieces == ["{}"]:
+                self.pieces.clear()
             self.pieces.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
@@ -56,12 +57,24 @@ class Endpoint:
             async with asyncio.timeout(seconds), self.http.request(path, headers) as body:
                 text = await body.text()
             if body.status != 200:
-                raise fault(body.status, text, body.headers, self.secrets)
+                raise self.fault(body.status, text, body.headers)
             return json.loads(text)
         except TimeoutError:
             raise ModelError(f"{self.http.shown} did not answer within {seconds:g} s; try again") from None
         except (ValueError, RecursionError):
             raise ModelError(f"{self.http.shown} did not answer with JSON; check the base URL") from None
+
+    def fault(self, status: int, body: str, headers: Mapping[str, str]) -> ModelError:
+        return fault(status, body, headers, self.secrets, self._key_remedy())
+
+    def _key_remedy(self) -> str:
+        if callable(self._key):
+            return "check the token provider's scope and role"
+        if not self._token:
+            return f"no key was sent; set {next(iter(self.provider.key_variables), 'api_key_env')} for this server"
+        if (variable := key_variable(self.provider)) and os.environ[variable].strip() == self._token:
+            return f"check the key in {variable}"
+        return "check the key" + (" (`sai auth status`)" if uses_keyring(self.provider) else "")
 
     async def _current_key(self) -> str:
         if callable(self._key):

@@ -11,32 +11,31 @@ from sai.core.errors import ModelError, ModelFault
 from sai.core.text import one_line
 from sai.llm.keys import masked
 
-# The first that matches anywhere in the body wins.
+# The first that matches anywhere in the body wins. A rejected call comes first, as it may quote any words at all.
 _SIGNS: dict[ModelFault, str] = {
+    "invalid_tool_call": r"tool_use_failed|error parsing tool call",
     "quota": r"insufficient_quota|credit.balance|billing_(hard_limit|error)|spend_limit|usage_limit_exceeded"
     r"|exceeded_current_quota|quotaId\W+\w*PerDay|\blimit: 0\b|insufficient (balance|credits)",
     "auth": r"(incorrect|invalid|valid).(x-)?api.key|api.key.(not.valid|invalid|expired)|authentication_error",
-    "invalid_tool_call": r"tool_use_failed|error parsing tool call",
     "no_tools": r"not support (tool|function)(?!.choice)|requires? --(jinja|enable-auto-tool-choice)|support tool use"
     r"|(tools?|(tool|function).(use|calling|calls))\W+(is |are )?(not |un)supported|unsupported param\w*\W+tools\b",
     "rate_limit": r"rate.?limit|resource_exhausted|too many requests",
     "context_overflow": r"context.(length|size|window|limit)|prompt (is )?too long|input token count.*exceeds"
     r"|reduce the length of the messages|too large for model|maximum prompt length|exceeded model token limit"
-    r"|too many tokens|request_too_large",
-    "bad_request": r"failed to parse tool call arguments|raise_exception|image input is not supported",
+    r"|too many tokens|request_too_large|total message size",
+    "bad_request": r"failed to parse tool call arguments|raise_exception|image input",
 }
 _WINDOW = (
     r"n_ctx\W+(\d+)|> (\d+) maximum|(\d+) maximum context"
     r"|(?:context (?:length|size|window)|prompt length|token limit|tokens allowed)(?: is| of|:)?(?: only)? \(?(\d+)"
 )
 _REMEDIES: dict[ModelFault, str] = {
-    "auth": "check the key (`sai auth status`)",
     "quota": "add credit or raise the limit with the provider, or choose another model",
     "no_tools": "choose a model that can call tools, or start its server with tool calling on",
 }
 
 
-def fault(status: int, body: str, headers: Mapping[str, str], secrets: Sequence[str]) -> ModelError:
+def fault(status: int, body: str, headers: Mapping[str, str], secrets: Sequence[str], key_remedy: str) -> ModelError:
     """`status` is 200 for an error inside a stream."""
     body = masked(body[:20_000], secrets)
     if status == 200 and (inner := re.search(r'"(?:code|status_code|status)": ?"?([45]\d\d)\b', body)):
@@ -46,9 +45,10 @@ def fault(status: int, body: str, headers: Mapping[str, str], secrets: Sequence[
     if kind not in ("auth", "quota") and "x-should-retry" in headers:
         retryable = headers["x-should-retry"] == "true"
     message = one_line(masked(_message(body), secrets), 600) or "no reason given"
-    remedy = _REMEDIES.get(kind)
+    remedy = key_remedy if kind == "auth" else _REMEDIES.get(kind)
     if 300 <= status < 400:
-        remedy = "sai follows no redirect, since the key would go along; set the base URL to the final address"
+        message = "it redirects to " + one_line(masked(headers.get("location", "nowhere"), secrets).split("?")[0], 200)
+        remedy = "sai follows no redirect, since the key would go along; correct the base URL"
     elif status == 404 and not remedy:
         remedy = "check the model's name (`sai models`) and the base URL, which usually ends in /v1"
     window = re.search(_WINDOW, body, re.IGNORECASE) if kind == "context_overflow" else None

@@ -17,6 +17,8 @@ _WINDOWS = ("n_ctx", "max_model_len", "context_length", "context_window", "max_c
 
 async def listed_models(endpoint: Endpoint, seconds: float) -> list[Json]:
     listing = await endpoint.get("models", seconds)
+    if isinstance(listing, dict) and listing.get("has_more"):  # Anthropic lists 20 unless asked for more.
+        listing = await endpoint.get("models?limit=1000", seconds)
     return [entry for entry in _entries(listing, "data") if isinstance(entry.get("id"), str)]
 
 

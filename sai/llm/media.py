@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from sai.core.errors import ConfigError, ModelError
 from sai.core.threads import in_thread
 from sai.llm.backend import Backend
-from sai.llm.faults import fault
 from sai.llm.server import Server
 
 if TYPE_CHECKING:
@@ -77,7 +76,7 @@ class Media:
             ) as client:
                 yield client
         except openai.APIStatusError as error:
-            failure = fault(error.status_code, json.dumps(error.body), error.response.headers, endpoint.secrets)
+            failure = endpoint.fault(error.status_code, json.dumps(error.body), error.response.headers)
             raise ModelError(f"{name}: {failure}", failure.kind) from None
         except openai.APIConnectionError:
             raise ModelError(f"{name}: no answer from {endpoint.http.shown}; check that it is up") from None

@@ -16,7 +16,7 @@ DEFAULT_LIMIT = 32_000
 CACHE = {"type": "ephemeral"}
 _BUDGETED_MODELS = r"claude-(3|\w+-4(-[015])?(-\d{8})?$)"
 """They think within a budget of tokens. Later models refuse one and take an effort."""
-_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192}
+_BUDGETS = {"low": 2048, "medium": 8192}
 
 
 class Messages(Wire):
@@ -25,8 +25,8 @@ class Messages(Wire):
 
     def fields(self, prompt: Prompt, tuning: Tuning) -> Json:
         limit, schema = tuning.max_tokens or DEFAULT_LIMIT, self.output_schema(prompt)
-        effort = None if tuning.effort == "none" else tuning.effort
-        thinking: Json = {"type": "adaptive"} if effort else {}
+        effort = {"none": None, "minimal": "low"}.get(tuning.effort or "none", tuning.effort)
+        thinking: Json = {"type": "adaptive", "display": "summarized"} if effort else {}
         if effort and re.match(_BUDGETED_MODELS, self.model):
             budget, effort = max(min(_BUDGETS.get(effort, 16_384), limit // 2), 1024), None
             thinking = {"type": "enabled", "budget_tokens": budget} if budget < limit else {}

@@ -1,4 +1,4 @@
-"""Prices and windows of hosted models. Slow to import, so it is loaded on a thread after the first reply."""
+"""Prices and windows of hosted models. Slow to import, so it is loaded on a thread while the model thinks."""
 
 import genai_prices
 

@@ -8,13 +8,12 @@ from typing import Any
 
 from sai.core.errors import ConfigError, ModelError
 from sai.core.events import Emit, Notice
-from sai.core.messages import Json, Prompt, Reply, Usage
+from sai.core.messages import Image, Json, Message, Prompt, Reply, Usage
 from sai.core.threads import in_thread
 from sai.llm.backend import Backend, ModelInfo, Tuning
 from sai.llm.chat import Chat
 from sai.llm.draft import Draft
 from sai.llm.endpoint import Endpoint
-from sai.llm.faults import fault
 from sai.llm.history import History, dumps
 from sai.llm.http import Unreachable
 from sai.llm.keys import masked
@@ -27,6 +26,7 @@ from sai.llm.wire import Reader, Wire, present
 HOSTED_SECONDS = 600
 LOCAL_SECONDS = 1800
 """A CPU can take this long over a prompt before the first token."""
+_REFUSES_IMAGES = r"image|multi.?modal|vision\b|content\W* must be a string"
 _MALFORMED = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, RecursionError)
 
 
@@ -37,13 +37,13 @@ class Server(Backend):
         self.endpoint = endpoint
         self.model = model
         self.timeout = timeout or (HOSTED_SECONDS if provider.prices else LOCAL_SECONDS)
-        self._wire = _wire(provider, model)
         # Two unknown servers may use one model name, and must not be sent each other's reasoning.
         self._origin = self.name if provider.name else f"{endpoint.http.url.netloc}/{model}"
-        self._history = History(self._origin, self._wire.encode, self._wire.id_pattern)
+        self._speak(_wire(provider, model))
         self._survey = Survey(endpoint, model)
         self._gauge = Gauge()
         self._refused: set[str] = set()
+        self._refused_images: set[Image] = set()
         self._has_answered = False
 
     async def describe(self) -> ModelInfo:
@@ -57,12 +57,40 @@ class Server(Backend):
         await self.endpoint.http.aclose()
 
     async def send(self, prompt: Prompt, tuning: Tuning, emit: Emit) -> Reply:
+        """Two refusals would recur at every later request, so they are put right here."""
+        while True:
+            if self._refused_images:
+                prompt = prompt._replace(messages=[_without(self._refused_images, each) for each in prompt.messages])
+            was_chat = isinstance(self._wire, Chat)
+            try:
+                return await self._send(prompt, tuning, emit)
+            except ModelError as error:
+                if error.kind != "bad_request":
+                    raise
+                images = {image for message in prompt.messages for image in message.images}
+                if was_chat and "/v1/responses" in str(error):  # An Azure deployment's name need not tell its model.
+                    self._speak(_wire(self.endpoint.provider._replace(wire="responses"), self.model))
+                elif images and re.search(_REFUSES_IMAGES, str(error).removeprefix(self.name), re.IGNORECASE):
+                    self._refused_images |= images
+                    await emit(Notice("warning", f"{error}; going on without the images"))
+                else:
+                    raise
+
+    def _speak(self, wire: Wire) -> None:
+        self._wire = wire
+        self._history = History(self._origin, wire.encode, wire.id_pattern)
+
+    async def _send(self, prompt: Prompt, tuning: Tuning, emit: Emit) -> Reply:
         preamble = dumps([prompt.system, prompt.tools])
         transcript = self._history.transcript(prompt.messages, preamble)
         characters = len(preamble) + transcript.characters
         await self._refuse_what_would_be_cut(characters)
         opening = b"".join(b"," + dumps(item) for item in self._wire.opening(prompt))
-        draft = await self._negotiate(prompt, tuning, (opening + transcript.data)[1:], emit)
+        preloading = asyncio.create_task(self._preload_prices())
+        try:
+            draft = await self._negotiate(prompt, tuning, (opening + transcript.data)[1:], emit)
+        finally:
+            preloading.cancel()
         if not self._has_answered:
             self._has_answered = True
             await self._survey.look_at_loaded()
@@ -104,7 +132,7 @@ class Server(Backend):
                 reader, events = self._wire.reader(draft), Events()
                 async with http.request(http.url.path + self._wire.path, headers, content) as body:
                     if body.status != 200:
-                        raise fault(body.status, await body.text(), body.headers, self.endpoint.secrets)
+                        raise self.endpoint.fault(body.status, await body.text(), body.headers)
                     while not draft.closed and (data := await body.read()):
                         # Keep-alive comments do not move the deadline, and a slow consumer does not count against it.
                         if self._read(events.feed(data), reader, draft):
@@ -135,7 +163,7 @@ class Server(Backend):
                 if event is DONE:
                     draft.whole = draft.closed = True
                 elif error := _error_in(event):
-                    raise fault(200, json.dumps(error), {}, self.endpoint.secrets)
+                    raise self.endpoint.fault(200, json.dumps(error), {})
                 else:
                     reader.read(event)
                 if draft.closed:
@@ -170,6 +198,12 @@ class Server(Backend):
             await emit(Notice("retry", f"{self.name} cut the prompt to fit its context window; that reply is void"))
             raise
 
+    async def _preload_prices(self) -> None:
+        """While the model thinks. The pause lets the request leave first: the import holds the interpreter."""
+        if not self._has_answered:
+            await asyncio.sleep(0.1)
+            await self.priced()
+
     async def _price(self, usage: Usage, cache_writes: int) -> float | None:
         if not (provider := self.endpoint.provider.prices):
             return None
@@ -196,6 +230,13 @@ def _wire(provider: Provider, model: str) -> Wire:
 
         return Responses(provider, model)
     return Chat(provider, model)
+
+
+def _without(images: set[Image], message: Message) -> Message:
+    kept = tuple(image for image in message.images if image not in images)
+    if kept == message.images:
+        return message
+    return message._replace(images=kept, content=f"{message.content}\n[An image is left out: you cannot be sent it.]")
 
 
 def _error_in(event: Any) -> Any:

@@ -21,6 +21,12 @@ pytestmark = pytest.mark.anyio
     ("status", "body", "kind", "window"),
     [
         (400, '[{"error": {"message": "API key not valid. Please pass a valid API key."}}]', "auth", None),
+        (
+            400,
+            '{"code": "tool_use_failed", "failed_generation": "limit: 0, api key invalid"}',
+            "invalid_tool_call",
+            None,
+        ),
         (400, '{"error": {"message": "Your credit balance is too low"}}', "quota", None),
         (429, '{"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}', "quota", None),
         (429, '{"quotaId": "GenerateRequestsPerDayPerProject"}', "quota", None),
@@ -46,7 +52,7 @@ pytestmark = pytest.mark.anyio
     ],
 )
 def test_errors_are_told_apart(status, body, kind, window):
-    error = fault(status, body, {}, [])
+    error = fault(status, body, {}, [], "")
     assert (error.kind, error.window, error.retryable) == (kind, window, kind in ("server", "rate_limit"))
 
 
@@ -63,7 +69,7 @@ async def test_passing_faults_are_retried_after_the_providers_wait():
     ("reply", "attempts", "words"),
     [
         (Raw(500), 3, "HTTP 500"),
-        (Raw(401), 1, "check the key"),
+        (Raw(401), 1, "no key was sent"),
         (Raw(500, {"x-should-retry": "false"}), 1, "HTTP 500"),
         (Raw(429, {"retry-after": "3600"}), 1, "3,600 s"),
         (Raw(429, {"retry-after": "Fri, 31 Dec 2100 23:59:59 GMT"}), 1, "asks for a wait"),

@@ -73,13 +73,13 @@ async def test_requests_fit_the_openai_packages_types(wire):
 
 
 async def test_anthropic_gets_valid_ids_results_first_and_cache_marks():
-    body = await sent("sonnet", FULL, "messages", effort="high")
+    body = await sent("sonnet", FULL, "messages", effort="minimal")
     uses, answer = body["messages"][1]["content"][1:], body["messages"][2]["content"]
     assert all(re.fullmatch(r"[\w-]+", use["id"]) and use["input"] == {} for use in uses)
     assert [block.get("tool_use_id") for block in answer] == [*(use["id"] for use in uses), None]
     assert (answer[0]["content"][1]["type"], answer[1]["is_error"]) == ("image", True)
     assert body["cache_control"] == body["system"][0]["cache_control"] == {"type": "ephemeral"}
-    assert (body["thinking"], body["output_config"]["effort"]) == ({"type": "adaptive"}, "high")
+    assert (body["thinking"], body["output_config"]["effort"]) == ({"type": "adaptive", "display": "summarized"}, "low")
     assert body["output_config"]["format"]["schema"]["additionalProperties"] is False
     assert "temperature" not in body
 
@@ -142,7 +142,7 @@ async def test_chat_reasoning_goes_back_only_as_each_provider_wants_it():
     details = [{"type": "reasoning.text", "text": "hm", "signature": "s"}]
     assert (await assistant("openrouter/claude"))["reasoning_details"] == details
     assert (await assistant("deepseek/m"))["reasoning_content"] == "hm."
-    assert (await assistant("groq/m", "deepseek/m"))["reasoning_content"] == ""
+    assert (await assistant("groq/m", "deepseek/m"))["reasoning_content"] == " "
     assert (await assistant("deepseek/m", "groq/m")).keys() == {"role", "content", "tool_calls"}
     assert (await assistant("gemini/m"))["tool_calls"][0]["extra_content"] == signature
     assert "skip_thought" in str(await assistant("groq/m", "gemini/m"))
@@ -189,3 +189,7 @@ def test_a_long_history_is_not_encoded_again():
         messages += [Message("assistant", str(step)), Message("user", "more")]
         history.transcript(messages)
     assert len(turns) == 200
+
+
+async def test_claude_behind_a_router_gets_ids_that_anthropic_accepts():
+    assert "functions.read:0" not in json.dumps(await sent("openrouter/anthropic/claude-sonnet-5.6", FULL))
