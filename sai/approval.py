@@ -157,7 +157,9 @@ _NO_RIGHTS = "nobody to ask; pass --allow-edits and --allow-command to allow it"
 async def _answer_of(approve: Approve, request: ApprovalRequest) -> Decision:
     given = approve(request) if inspect.iscoroutinefunction(approve) else await on_caller_thread(approve, request)
     given = await given if inspect.isawaitable(given) else given
-    return given if isinstance(given, Decision) else Decision(given is True)
+    if not isinstance(given, bool | Decision | None):  # The "n" from an input() is truthy too.
+        raise TypeError(f"it must return a bool or a Decision, not {type(given).__name__}")
+    return given if isinstance(given, Decision) else Decision(bool(given))
 
 
 def _amounts_to(request: ApprovalRequest, refused: ApprovalRequest) -> bool:

@@ -165,8 +165,8 @@ class Request:
         try:
             answer = await loop.run()
         except ModelError as error:
-            if error.kind == "bad_request":  # Earlier images may have gone to a model that could see them.
-                agent.conversation.withdraw(all_images="image" in str(error).lower())
+            if error.kind == "bad_request":
+                agent.conversation.withdraw()
             raise
         self.output = loop.output
         return answer

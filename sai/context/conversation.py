@@ -115,12 +115,12 @@ class Conversation:
                     return
                 answered.add(message.call_id)
 
-    def withdraw(self, all_images: bool) -> None:
+    def withdraw(self) -> None:
         """Stop sending what followed the last reply: the provider rejected it, and would reject every later request."""
         with self._writing():
-            self._reset(_withdrawn(self._messages, all_images), self._view.layout)
+            self._reset(_withdrawn(self._messages), self._view.layout)
             if self._journal:
-                self._journal.write({"type": "withdrawal", "all_images": all_images})
+                self._journal.write({"type": "withdrawal"})
 
     def clear(self) -> None:
         with self._writing():
@@ -253,10 +253,9 @@ class Conversation:
         self._request, self._untouchable = latest, LABEL_TOKENS + untouchable(messages[latest or 0 :])
 
 
-def _withdrawn(messages: list[Message], all_images: bool) -> list[Message]:
+def _withdrawn(messages: list[Message]) -> list[Message]:
     end = next((index + 1 for index in reversed(range(len(messages))) if messages[index].role == "assistant"), 0)
-    accepted = [each._replace(images=()) if all_images else each for each in messages[:end]]
-    return accepted + [
+    return messages[:end] + [
         Message(each.role, WITHDRAWN, call_id=each.call_id, request=each.request and WITHDRAWN)
         for each in messages[end:]
     ]
@@ -270,7 +269,7 @@ def _restore(records: Iterable[Json], name: str) -> tuple[list[Message], Layout]
         if kind == "message":
             messages.append(to_message(record, name))
         elif kind == "withdrawal":
-            messages = _withdrawn(messages, bool(record.get("all_images")))
+            messages = _withdrawn(messages)
         elif kind == "clear":
             messages, layout = [], Layout()
         elif kind == "compaction" and record.get("made_at") == len(messages):  # Else a line was lost: compact anew.

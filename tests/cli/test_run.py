@@ -143,3 +143,18 @@ def test_a_plain_run_imports_nothing_heavy(monkeypatch):
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "asyncio" in imported
     assert not imported & {"pydantic", "rich", "prompt_toolkit", "openai", "yaml", "keyring", "genai_prices", "mcp"}
+
+
+def test_a_fault_in_sai_itself_is_a_result_and_no_traceback(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import sai.cli.options as o\no.session_from = lambda _: 1 / 0\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    done, _ = run([], "hi", *JSON)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "ZeroDivisionError" in json.loads(done.stdout)["error"]
+
+
+def test_output_that_cannot_be_written_fails_without_a_traceback():
+    with ModelServer("ok") as server, open("/dev/full", "w") as full:
+        command = [*SAI, "run", "hi", *JSON, "-m", "m", "--base-url", server.url]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, "No space left" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
