@@ -1,5 +1,6 @@
 """JSON schemas, trimmed to what each provider accepts. sai validates against the original."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ from sai.core.messages import Json, ToolSpec
 from sai.llm.providers import Provider
 
 _CHOICES = ("oneOf", "anyOf", "allOf")
+_BOUNDS = "min|max|exclusiveM|multipleOf|uniqueItems"
 _NOT_PLAIN = ("$schema", "examples", "discriminator", "exclusiveMinimum", "exclusiveMaximum")
 
 
@@ -21,8 +23,13 @@ def parameters(tool: ToolSpec, provider: Provider) -> Json:
 
 
 def closed(schema: Json) -> Json:
-    """Anthropic wants every object to rule out further properties."""
-    return _rewritten(schema, lambda part: {"additionalProperties": False} | part if "properties" in part else part)
+    """Anthropic refuses bounds, and wants every object to rule out further properties."""
+    return _rewritten(schema, _closed)
+
+
+def _closed(schema: Json) -> Json:
+    schema = {key: value for key, value in schema.items() if not re.match(_BOUNDS, key)}
+    return {"additionalProperties": False} | schema if "properties" in schema else schema
 
 
 def _plain(schema: Json) -> Json:

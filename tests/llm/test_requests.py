@@ -19,7 +19,7 @@ from support.model_server import ModelServer, Raw, chunk, sse
 pytestmark = pytest.mark.anyio
 
 PNG = Image("image/png", "aGk=")
-SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}}
+SCHEMA = {"type": "object", "properties": {"minutes": {"type": "integer", "minimum": 0}}}
 FULL = Prompt(
     "system",
     [
@@ -81,6 +81,7 @@ async def test_anthropic_gets_valid_ids_results_first_and_cache_marks():
     assert body["cache_control"] == body["system"][0]["cache_control"] == {"type": "ephemeral"}
     assert (body["thinking"], body["output_config"]["effort"]) == ({"type": "adaptive", "display": "summarized"}, "low")
     assert body["output_config"]["format"]["schema"]["additionalProperties"] is False
+    assert body["output_config"]["format"]["schema"]["properties"] == {"minutes": {"type": "integer"}}
     assert "temperature" not in body
 
 
