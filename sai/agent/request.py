@@ -156,9 +156,6 @@ class Request:
         frame = Prompt(agent.full_system_prompt, (), toolbox.specs, shape.schema if shape else None)
         models = agent.equipment.models(agent.llm, self.specialist)
         caller = Caller(models, frame, agent.conversation, self.budget, self.emit)
-        if self.budget.max_cost is not None and not await models[0].priced():
-            unknown = f"The price of {models[0].name} is unknown, so the cost limit cannot be enforced."
-            await self.emit(Notice("warning", unknown))
         agent.conversation.add(await self._opening(models[0]))
         agent.unsaid = []
         loop = Loop(caller, toolbox, self.supervisor or Guide(), agent.steering, shape)

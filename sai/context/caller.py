@@ -58,6 +58,9 @@ class Caller:
                 del self.models[0]
                 await self.emit(Notice("retry", f"{error} Falling back to {self.models[0].name}."))
             else:
+                if reply.cost is None and self.budget.max_cost is not None and not self.budget.unpriced:
+                    unknown = f"The price of {reply.model} is unknown, so the cost limit cannot be enforced."
+                    await self.emit(Notice("warning", unknown))
                 self.budget.charge(reply)
                 return reply
 

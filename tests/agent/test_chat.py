@@ -200,7 +200,7 @@ def test_cost_runs_out():
 
 def test_a_cost_limit_that_cannot_be_enforced_says_so():
     events = list(Agent(ScriptedModel("ok"), max_cost=1).run("go"))
-    assert "cannot be enforced" in str(events[0])
+    assert sum("cannot be enforced" in str(event) for event in events) == 1
     assert events[-1].cost is None
 
 
