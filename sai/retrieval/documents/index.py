@@ -3,7 +3,6 @@
 import heapq
 import json
 import math
-import operator
 import os
 import sqlite3
 from array import array
@@ -132,16 +131,16 @@ class Index:
 
     def nearest(self, model: str, vector: Sequence[float], signs: dict[int, int]) -> list[int]:
         """Chunks by cosine, best first, among those whose signs agree most with the vector's."""
-        wanted = _signs(vector)
-        scores = {}
+        disagreements = map(int.bit_count, map(_signs(vector).__xor__, signs.values()))
+        wanted, distances = tuple(_unit(vector)), {}
         query = "SELECT vector FROM vectors WHERE chunk = ? AND model = ?"
-        for at in heapq.nsmallest(CANDIDATES, signs, key=lambda at: (signs[at] ^ wanted).bit_count()):
+        for _, at in heapq.nsmallest(CANDIDATES, zip(disagreements, signs, strict=True)):
             for (data,) in self.database.execute(query, [at, model]):
                 stored = array("f", data)
                 if len(stored) != len(vector):
                     raise sqlite3.DataError(f"{model} now gives vectors of another size")
-                scores[at] = sum(map(operator.mul, stored, vector))
-        return sorted(scores, key=lambda at: -scores[at])
+                distances[at] = math.dist(stored, wanted)  # between unit vectors, in the order of the cosine
+        return sorted(distances, key=distances.__getitem__)
 
     def _empty(self, file: int) -> None:
         self.database.execute(f"DELETE FROM chunks WHERE rowid {_OF_FILE}", {"file": file})

@@ -1,9 +1,10 @@
 """A set of documents to ask questions of."""
 
+import asyncio
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,7 +13,7 @@ from sai.core.errors import ConfigError, SaiError
 from sai.core.events import Emit, Notice, discard
 from sai.core.text import counted, one_line
 from sai.core.threads import in_thread
-from sai.retrieval.documents.index import CANDIDATES, Chunk, Entry, chunks_of, file_of, open_index
+from sai.retrieval.documents.index import CANDIDATES, Chunk, Entry, Index, chunks_of, file_of, open_index
 from sai.retrieval.documents.sources import check_source, files_in, pages_of
 from sai.retrieval.documents.words import chunks
 
@@ -119,16 +120,22 @@ class Documents:
     async def search(self, query: str) -> list[Passage]:
         """The best passages as of the last refresh, best first."""
         view = self._view or await self._refresh(discard)
-        vector = (await self._embed([query[: self.chunk_size]]))[0] if view.signs and query.strip() else None
 
-        def rank() -> list[int]:
+        def ranked(rank: Callable[[Index], list[int]]) -> list[int]:
             with open_index() as index:
-                rankings = [index.matching(query, view.names)]
-                if self.embedder and vector:
-                    rankings.append(index.nearest(self.embedder.name, vector, view.signs))
-            return _fused(rankings)
+                return rank(index)
 
-        return await in_thread(lambda: self._passages(view, rank()))
+        async def by_meaning() -> list[int]:
+            if not (self.embedder and view.signs and query.strip()):
+                return []
+            model, (vector,) = self.embedder.name, await self._embed([query[: self.chunk_size]])
+            return await in_thread(ranked, lambda index: index.nearest(model, vector, view.signs))
+
+        # The words are matched while the embedding is on its way.
+        rankings = await asyncio.gather(
+            in_thread(ranked, lambda index: index.matching(query, view.names)), by_meaning()
+        )
+        return await in_thread(self._passages, view, _fused(rankings))
 
     async def beginnings(self) -> list[Passage]:
         """The first passages of the files, for a question that shares no word with them, such as "summarise"."""
@@ -246,7 +253,7 @@ def _advance(steps: Iterator[str], seconds: float) -> str | None:
     return next((progress for progress in steps if time.monotonic() >= deadline), None)
 
 
-def _fused(rankings: list[list[int]]) -> list[int]:
+def _fused(rankings: Iterable[list[int]]) -> list[int]:
     """Reciprocal rank fusion, which needs no common scale for BM25 and cosine."""
     scores: defaultdict[int, float] = defaultdict(float)
     for ranking in rankings:

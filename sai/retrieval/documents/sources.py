@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -99,4 +100,5 @@ def _pdf_pages(path: Path) -> Iterator[Page]:
         except Exception as error:  # On damaged input, pypdf raises KeyError, TypeError and more.
             raise SaiError(f"{path} is not a readable PDF ({error}); export it again, or leave it out") from error
     if not has_text:
-        raise SaiError(f"{path} has no text, so it is probably scanned; run OCR on it (ocrmypdf), or leave it out")
+        ocr = shlex.join(["ocrmypdf", str(path), str(path)])
+        raise SaiError(f"{path} has no text (is it scanned?); move it out of the documents, or run OCR: {ocr}")

@@ -37,7 +37,8 @@ def chunks(text: str, size: int, overlap: int) -> Iterator[tuple[int, str]]:
 def searchable(text: str) -> str:
     """What to index. A table of contents is left out: it has every heading's words and none of the answers."""
     text = "\n".join(line for line in text.split("\n") if not _DOT_LEADER.search(line))
-    return _spaced(" ".join([text, *map("".join, _BROKEN_WORD.findall(text))]))
+    broken = _BROKEN_WORD.findall(text) if "-\n" in text else []
+    return _spaced(" ".join([text, *map("".join, broken)]))
 
 
 def query_words(query: str) -> list[str]:
@@ -57,4 +58,4 @@ def _spaced(text: str) -> str:
         run = found[0].replace("\n", "")
         return f" {' '.join(run[at : at + width] for at in range(len(run)) for width in (1, 2))} "
 
-    return _UNSPACED_RUN.sub(split, unicodedata.normalize("NFKC", text))
+    return text if text.isascii() else _UNSPACED_RUN.sub(split, unicodedata.normalize("NFKC", text))
