@@ -73,6 +73,6 @@ def named_in(request: str, sources: Sources) -> tuple[list[Source], list[Place]]
         word for word in words if re.search(rf"[`.]{word}\b|\b{word}[(`]", request) or re.search(r"_|[a-z][A-Z]", word)
     ]
     if symbols := [word for word in symbols if all(each.about.name != word for each in places)][:10]:
-        found = defined_in(sources.workspace, files_mentioning(sources.workspace, symbols)[:20], symbols)
+        found = defined_in(sources.workspace, files_mentioning(sources.workspace, symbols, sources.files)[:20], symbols)
         places += [Place(source, about) for path, about in found if (source := sources.read(path))]
     return list(files.values()), places

@@ -70,9 +70,13 @@ class Sources:
         self._parsed_size = 0
 
     @cached_property
+    def files(self) -> list[str]:
+        return self.workspace.files()
+
+    @cached_property
     def _by_name(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        for path in self.workspace.files():
+        for path in self.files:
             found.setdefault(path.rpartition("/")[2], []).append(path)
         return found
 
@@ -147,11 +151,11 @@ class Sources:
         # Python finds what no import names, such as plugins and fixtures, only within the packages in use.
         tops = {f"{each.path.partition('/')[0]}/" for each in found}
         packages = ("conftest.py", *tops) if start.is_python and len(found) > 1 else ""
-        mentioned = set(re.findall(r"\w+", start.text))
+        family, mentioned = _family(start.path), set(re.findall(r"\w+", start.text))
         paths = [
             (name.partition(".")[0] not in mentioned, -_closeness(path, start.path), path)
             for name, paths in self._by_name.items()
-            if _family(name) == _family(start.path)
+            if _family(name) == family
             for path in paths
             if path.startswith(packages)
         ]
@@ -189,4 +193,4 @@ def _family(path: str) -> str:
 
 
 def _closeness(path: str, other: str) -> int:
-    return len(posixpath.commonpath([f"root/{path}", f"root/{other}"]).split("/"))
+    return len(os.path.commonprefix([path.split("/"), other.split("/")]))  # noqa: RUF071 (of lists, not text)

@@ -1,26 +1,27 @@
 """Bytes to text and back. `encode(*decode(data)) == data` for any bytes."""
 
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE, BOM_UTF32_LE
 from pathlib import Path
 
 # UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+_MARKS = {"utf-32-le": BOM_UTF32_LE, "utf-32-be": BOM_UTF32_BE, "utf-16-le": BOM_UTF16_LE, "utf-16-be": BOM_UTF16_BE}
 
 
 def decode(data: bytes) -> tuple[str, str]:
     """The text without its BOM, and the codec: the one that a BOM names, else UTF-8, else a single-byte one."""
-    marked = [codec for codec in (*_MARKED, "utf-8-sig") if data.startswith(encode("", codec))]
+    marked = [codec for codec, mark in (*_MARKS.items(), ("utf-8-sig", BOM_UTF8)) if data.startswith(mark)]
     for codec in (*marked, "utf-8", "cp1252"):
         try:
             text = data.decode(codec)
         except UnicodeDecodeError:
             continue
-        return text[1:] if codec in _MARKED else text, codec
+        return text[1:] if codec in _MARKS else text, codec
     return data.decode("latin-1"), "latin-1"
 
 
 def encode(text: str, codec: str) -> bytes:
     """The inverse of `decode`: the BOM is put back. Raises UnicodeEncodeError."""
-    return ("\ufeff" + text if codec in _MARKED else text).encode(codec)
+    return ("\ufeff" + text if codec in _MARKS else text).encode(codec)
 
 
 def with_lf(text: str) -> str:

@@ -41,7 +41,7 @@ def outline(workspace: Workspace, path: str) -> str:
 def find_symbol(workspace: Workspace, name: str, path: str = ".") -> str:
     """Where `name`, `Type.name` or `Type::name` is defined, in that file or folder."""
     *owners, name = re.split(r"\.|::", name.strip().removesuffix("()"))
-    candidates = files_mentioning(workspace, [name], path)
+    candidates = files_mentioning(workspace, [name], _files_under(workspace, workspace.resolve(path)))
     found = list(defined_in(workspace, candidates, [name]))
     if owners:
         found = [(file, each) for file, each in found if each.owner.endswith(owners[-1])] or found
@@ -54,14 +54,16 @@ def find_symbol(workspace: Workspace, name: str, path: str = ".") -> str:
     return "\n".join(lines)
 
 
-def files_mentioning(workspace: Workspace, names: Collection[str], folder: str = ".") -> list[str]:
+def files_mentioning(workspace: Workspace, names: Collection[str], files: list[str]) -> list[str]:
     """Source files that hold one of the names; first those that seem to define it."""
     word = rf"(?:{'|'.join(map(re.escape, names))})\b"
     mention, declaration = re.compile(word), re.compile(rf"{_DECLARING}{word}|[ *]{word}\([^;\n]*{{")
     likely: list[str] = []
     others: list[str] = []
-    for file in filter(grammar_of, _files_under(workspace, workspace.resolve(folder))):
+    for file in filter(grammar_of, files):
         text = _peek(f"{workspace.root}/{file}")
+        if not any(name in text for name in names):  # far quicker than the regex
+            continue
         if around := [text[max(0, found.start() - 60) : found.end() + 200] for found in mention.finditer(text)]:
             (likely if any(map(declaration.search, around[:20])) else others).append(file)
     return likely + others

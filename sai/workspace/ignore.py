@@ -88,7 +88,8 @@ class Ignore:
 
 def _bytes(tree: Tree, path: str, limit: int) -> bytes:
     try:
-        return tree.read(path, limit)[0]
+        # Most folders have no such file, and the careful way to find that out opens every folder above.
+        return tree.read(path, limit)[0] if os.access(f"{tree.root}/{path}", os.F_OK) else b""
     except OSError:
         return b""
 
