@@ -24,6 +24,8 @@ def recover(text: str, tools: Collection[str], at_work: bool) -> tuple[str, list
     A call counts when it is the whole reply, or in the chat template's own tags outside a code fence. When the model
     is `at_work` on a change, so does one on its own line that the line before announces.
     """
+    if "name" not in text and "<function=" not in text:  # spares most replies the patterns below
+        return text, []
     if whole := _calls(re.sub(r"\A```\w*\n(.*)```\Z", r"\1", text.strip(), flags=re.DOTALL), tools):
         return "", whole
     tags = [tag for tag in re.finditer(_TAGGED, text) if not _is_quoted(text[: tag.start()])]
