@@ -20,14 +20,14 @@ from sai.workspace.request import Request, Row, UndoReport
 from sai.workspace.restore import Outcome, current, restore
 from sai.workspace.snapshot import Snapshot
 from sai.workspace.store import Entry, Status, Store
-from sai.workspace.tree import Tree, name_of, parents
+from sai.workspace.tree import Tree, draft_of, name_of, parents
 
 BATCH = 500
 HEARTBEAT = 0.04
 
 
 class History:
-    """Its methods block. Two marker files, `command` and `swapped`, tell the next holder of the lock about a crash."""
+    """Its methods block. Marker files (`writing`, `command`, `swapped`) tell the lock's next holder about a crash."""
 
     def __init__(self, policy: Policy, folder: Path, lock: FolderLock, private: Callable[[str], bool]) -> None:
         self._policy = policy
@@ -61,6 +61,10 @@ class History:
 
     def close(self) -> None:
         self._warming = False
+        self.rest()
+
+    def rest(self) -> None:
+        """Give back the store's descriptors: a process may hold hundreds of idle agents."""
         with self._turn:
             if "_snapshot" in vars(self):
                 self._store.close()
@@ -95,6 +99,7 @@ class History:
             try:
                 for folder in missing:
                     self._tree.make_folder(folder)
+                self._mark("writing", path)
                 self._tree.write(path, data, before.mode if before else None)
             except OSError as error:
                 for folder in reversed(missing):
@@ -102,6 +107,8 @@ class History:
                         self._tree.remove(folder)
                 self._record(request, [found.reversed()], set())
                 raise ToolError(f"cannot write {path}: {error.strerror}; it is unchanged") from error
+            finally:
+                (self._folder / "writing").unlink(missing_ok=True)
             if not before:
                 self._record(request, [each.to(None, current(self._snapshot, each)) for each in (*made, found)], {path})
 
@@ -191,6 +198,10 @@ class History:
 
     def recover(self) -> None:
         """Finish what a crash left. Call with the lock held."""
+        if path := _read_marker(self._folder / "writing"):
+            with suppress(OSError):
+                self._tree.remove(draft_of(path))
+            (self._folder / "writing").unlink()
         command, swapped = self._folder / "command", self._folder / "swapped"
         if (not self._command_ended or self._command_ended.is_set()) and (note := _read_marker(command)):
             fields, paths = note

@@ -33,6 +33,7 @@ class Request:
         self.swapped: set[str] = set()
         self.ignore: Ignore | None = None
         self.commands = 0
+        self.ended = False
 
     def row_for(self, change: Change, shown: bool) -> Row:
         """The path's net change, once this one is added."""

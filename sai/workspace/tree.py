@@ -6,6 +6,7 @@ Every component of a path is opened with O_NOFOLLOW, so a link swapped in after 
 import errno
 import os
 import stat
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,6 +24,12 @@ def parents(path: str) -> list[str]:
 
 def name_of(path: str) -> str:
     return path.rpartition("/")[2]
+
+
+def draft_of(path: str) -> str:
+    """Where a new version waits to be renamed. It is always the same place, so that what a crash left can be found."""
+    name = name_of(path)
+    return f"{path.removesuffix(name)}.sai-{zlib.crc32(os.fsencode(name)):08x}.tmp"
 
 
 class Tree:
@@ -148,7 +155,9 @@ class Tree:
     @contextmanager
     def _replacing(self, path: str) -> Iterator[tuple[int, str]]:
         with self._beside(path) as (folder, name):
-            draft = f".sai-{os.urandom(6).hex()}.tmp"
+            draft = draft_of(name)
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
             try:
                 yield folder, draft
                 os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)

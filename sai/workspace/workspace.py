@@ -121,7 +121,7 @@ class Workspace:
     def begin(self, label: str) -> None:
         self._request = Request(label)
         self._note_idle(True)
-        if (self._is_marked("command") or self._is_marked("swapped")) and self.lock.try_acquire():
+        if any(map(self._is_marked, ("writing", "command", "swapped"))) and self.lock.try_acquire():
             try:
                 self._history.recover()
             finally:
@@ -130,6 +130,9 @@ class Workspace:
     def end(self) -> None:
         self._idle = self._request.is_idle()
         self._note_idle(self._idle)
+        self._request.ended = True
+        if self._opened:  # Closing the store waits for the disk.
+            threading.Thread(target=self._history.rest, daemon=True).start()
 
     def changes(self) -> list[Change]:
         """What the latest request has changed, net."""
@@ -222,6 +225,8 @@ class Workspace:
     def _warm_up(self, request: Request) -> None:
         with suppress(ToolError, OSError):  # the first command meets the same trouble, and reports it
             self._history.warm_up(request)
+            if self._request.ended:
+                self._history.rest()
 
     def _note_idle(self, idle: bool) -> None:
         """The marker stops the next undo from reaching past a request that has changed nothing."""

@@ -139,3 +139,16 @@ def test_a_dozen_seeded_faults():
     script = Path(__file__).parents[2] / "benchmarks/faults.py"
     done = subprocess.run([sys.executable, script, "12"], capture_output=True, text=True)
     assert "0 of 12 runs failed" in done.stdout and not done.returncode, done.stdout + done.stderr
+
+
+def test_the_draft_that_a_kill_in_mid_write_leaves_is_removed_by_the_next_request(project):
+    script = """if True:
+        import os, sys
+        from sai import Agent
+        from sai.testing import ScriptedModel, call
+        os.fchmod = lambda *_: os._exit(9)
+        Agent(ScriptedModel(call("edit", path="app/a", old="1", new="2")), sys.argv[1], allow_edits=True).ask("go")"""
+    subprocess.run([sys.executable, "-c", script, write_files(project, {"app/a": "1"})])
+    assert len(os.listdir(project / "app")) == 2
+    Agent(ScriptedModel("ok"), project).ask("what happened?")
+    assert {path.name: path.read_text() for path in (project / "app").iterdir()} == {"a": "1"}

@@ -1,6 +1,7 @@
 """Who may do what, through the whole agent."""
 
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -127,13 +128,19 @@ def test_undo_takes_back_edits_and_commands_and_the_model_is_told(project):
     assert "restored a.txt" in model.requests[-1]["messages"][-1]["content"]
 
 
-def test_a_closed_agent_holds_no_files_open_and_can_still_undo(project, home):
+def test_an_idle_agent_holds_no_files_open_and_can_still_undo(project, home):
     def open_files():
-        return [str(path.resolve()) for path in Path("/dev/fd").iterdir() if path.resolve().is_relative_to(home)]
+        try:
+            return [path for path in Path("/dev/fd").iterdir() if path.resolve().is_relative_to(home)]
+        except FileNotFoundError:  # One was closed meanwhile.
+            return open_files()
 
     agent = Agent(ScriptedModel(call("bash", command="echo c > c"), "done"), project, allow_edits=True)
-    agent.ask("add c")
-    assert open_files()
-    agent.close()
+    agent.ask("go")
+    deadline = time.monotonic() + 20
+    while open_files() and time.monotonic() < deadline:
+        time.sleep(0.01)
     assert open_files() == []
     assert agent.undo().restored == ["c"]
+    agent.close()
+    assert open_files() == []
