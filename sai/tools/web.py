@@ -9,7 +9,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 import httpx2
 
-from sai.approval import ApprovalRequest
+from sai.approval import ApprovalRequest, Gate
 from sai.core.errors import ToolError
 from sai.core.messages import Json, ToolSpec
 from sai.core.text import one_line
@@ -42,10 +42,7 @@ def web_tools(*, allowed: Callable[[str], bool] = is_public, search_url: str = T
     async def fetch(arguments: Json, context: ToolContext) -> ToolOutput:
         async with _failing_as_tool_error("The fetch"):
             url = _web_url(httpx2.URL(arguments["url"].strip()))
-        # Before the name is looked up, since a lookup already tells the name's owner something.
-        await context.gate.require(ApprovalRequest("tool", f"fetch {url}", names=["fetch"], harmless=True))
-        async with _failing_as_tool_error("The fetch"):
-            url, text = await _follow(url, allowed)
+        url, text = await _follow(url, allowed, context.gate)
         start = max(0, arguments.get("offset") or 0)
         end = start + MAX_CHARACTERS
         more = f"\n[{len(text) - end:,} more characters: fetch with offset={end}]" if len(text) > end else ""
@@ -80,11 +77,19 @@ def _web_url(url: httpx2.URL) -> httpx2.URL:
     return url
 
 
-async def _follow(url: httpx2.URL, allowed: Callable[[str], bool]) -> tuple[httpx2.URL, str]:
+async def _follow(url: httpx2.URL, allowed: Callable[[str], bool], gate: Gate) -> tuple[httpx2.URL, str]:
+    approved = set()
     for _ in range(MAX_REDIRECTS + 1):
+        # Before the name is looked up, since a lookup already tells the name's owner something.
+        if url.netloc not in approved:
+            await gate.require(ApprovalRequest("tool", f"fetch {url}", names=["fetch"], harmless=True))
+            approved.add(url.netloc)
         # A client for each hop, so that no connection or cookie passes between names that share an address.
         # No proxy either: it would look the name up again.
-        async with httpx2.AsyncClient(trust_env=False, timeout=httpx2.Timeout(None, connect=8)) as client:
+        async with (
+            _failing_as_tool_error("The fetch"),
+            httpx2.AsyncClient(trust_env=False, timeout=httpx2.Timeout(None, connect=8)) as client,
+        ):
             response = await _get(client, url, allowed)
             if not response.has_redirect_location:
                 return url, await _text(response, url)
