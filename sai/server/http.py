@@ -50,6 +50,8 @@ class _Route(APIRoute):
             try:
                 return await handle(_bounded(request, MAX_JSON_BYTES) if self.body_field else request)
             except RequestValidationError as error:
+                if isinstance(error.body, bytes):
+                    return AsciiJson({"detail": "send the body with Content-Type: application/json"}, 422)
                 problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
                 return AsciiJson({"detail": "; ".join(problems)}, 422)
             except SaiError as error:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import time
 from contextlib import aclosing
 
 from sai.agent.agent import Agent
@@ -67,28 +68,37 @@ class Run:
     async def _follow(self, ask: Ask) -> Result:
         agent = self.agent
         may_write, readers = False, set()
+        seconds = agent.settings.timeout
         if agent.desk:
             chosen = route(ask.text, agent.specialists, agent.current_specialist)
             may_write = not (agent.pinned or chosen.specialist).read_only
             readers = {tool.spec.name for tool in (*agent.desk.tools, *agent.equipment.tools) if tool.parallel}
             if may_write and (chosen.change or chosen.repair):
-                await self._take_turn()
+                await self._take_turn(seconds)
         if self._stopped:
             return Result(stop_reason="stopped", session=self.feed.thread)
+        if self._claim and self._claim.cancelled():
+            error = f"reached the time limit of {seconds:g} s while another thread worked in this folder"
+            return Result(stop_reason="limit", session=self.feed.thread, error=error)
+        began = None
         async with aclosing(agent.events(ask)) as events:
             async for event in events:
+                began = began or time.monotonic()  # After the request's own clock, so that it gives up first.
                 if not isinstance(event, Result):
                     self.feed.add(to_json(event))
                 if may_write and isinstance(event, ToolCall) and event.name not in readers:
-                    await self._take_turn()  # The call waits until the next event is asked for.
+                    # The call waits until the next event is asked for.
+                    await self._take_turn(seconds and began + seconds - time.monotonic())
         assert isinstance(event, Result)
         return event
 
-    async def _take_turn(self) -> None:
-        """Returns with the turn, or because the run was stopped."""
+    async def _take_turn(self, seconds: float | None) -> None:
+        """Returns with the turn, or because the run was stopped or is out of time."""
         if self._claim or self._stopped:
             return
         if self._turn.locked():
             self.feed.add(to_json(Notice("progress", "Waiting for another thread to finish its work in this folder.")))
         self._claim = asyncio.create_task(self._turn.acquire())
-        await asyncio.wait([self._claim])
+        await asyncio.wait([self._claim], timeout=seconds)
+        if self._claim.cancel():
+            await asyncio.wait([self._claim])

@@ -71,6 +71,18 @@ def test_editors_queue_while_questions_go_ahead(mounted, project, request_text):
             assert second.until("result")["changed_files"] == ["b.txt"]
 
 
+@pytest.mark.parametrize("request_text", ["create b.txt", "hello"], ids=["asked to edit", "edits unasked"])
+def test_the_time_limit_holds_in_the_queue(mounted, project, request_text):
+    model = ScriptedModel(write("a.txt"), write("b.txt"))
+    options = {"folder": project}
+    client = mounted(model, agent=options)
+    with client.follow(client.thread(), "create a.txt") as first:
+        first.until("approval_request")
+        options |= {"timeout": 0.5, "allow_edits": True}
+        assert client.say(client.thread(), request_text)[-1]["stop_reason"] == "limit"
+    assert list(project.iterdir()) == []
+
+
 def test_a_thread_cannot_write_away_what_another_changed_between_its_messages(mounted, project):
     (project / "a.txt").write_text("old\n")
     read = call("read", path="a.txt")

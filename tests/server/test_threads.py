@@ -126,3 +126,10 @@ def test_bad_requests_get_a_sentence_and_start_nothing(mounted):
         assert 400 <= reply.status_code < 500
         assert isinstance(reply.json()["detail"], str)
     assert client.get(thread).json()["messages"] == []
+
+
+def test_json_sent_as_a_form_is_told_what_is_missing(mounted):
+    client = mounted(ScriptedModel())
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    response = client.post(f"{client.thread()}/messages/stream", content='{"content": "hi"}', headers=form)
+    assert (response.status_code, "application/json" in response.json()["detail"]) == (422, True)
