@@ -11,6 +11,7 @@ import pydantic
 from sai.agent.agent import Agent
 from sai.agent.project import GIVE_UP
 from sai.agent.request import Ask, Request
+from sai.agent.router import route
 from sai.agent.subagents import run_under
 from sai.approval import ApprovalRequest, Refused
 from sai.core.errors import SaiError, ToolError
@@ -52,6 +53,8 @@ class Execution:
         self._advice: dict[int, str] = {}
         self._retries: Counter[int] = Counter()
         self._replans = 0
+        self._interrupted: PlanStep | None = None
+        """The step whose work an earlier run may have done without saving that."""
 
     async def run(self) -> str:
         request, agent = self.request, self.agent
@@ -91,6 +94,11 @@ class Execution:
     def _remaining(self) -> list[PlanStep]:
         return [step for step in self.steps if step.answer is None]
 
+    @property
+    def _ready(self) -> list[PlanStep]:
+        finished = {step.number for step in self._finished}
+        return [step for step in self._remaining if finished.issuperset(step.needs)]
+
     async def _begin(self, records: Sequence[Json]) -> None:
         try:
             saved = pydantic.TypeAdapter(list[PlanStep]).validate_python(records[-1].get("steps") if records else [])
@@ -100,6 +108,7 @@ class Execution:
             await self._plan("")
         else:
             self.steps = saved
+            self._interrupted = next((step for step in self._ready if not self._is_reader(step)), None)
             done = f"{len(self._finished)} of {counted(len(saved), 'step')}"
             await self.emit(Notice("progress", f"Going on with a saved plan: {done} finished."))
             for step in self._finished:
@@ -172,8 +181,7 @@ class Execution:
             if steering:
                 await self._plan("The user adds: " + " ".join(steering.popleft() for _ in range(len(steering))))
                 await self._agree()
-            finished = {step.number for step in self._finished}
-            ready = [(step, self._worker(step)) for step in self._remaining if finished.issuperset(step.needs)]
+            ready = [(step, self._worker(step)) for step in self._ready]
             together = list(takewhile(lambda pair: pair[1].only_reads, ready))[:READERS_AT_ONCE] or ready[:1]
             tasks = [asyncio.create_task(self._attempt(*pair)) for pair in together]
             try:
@@ -205,8 +213,9 @@ class Execution:
         for change in mark.changes() if mark else ():
             old, new = (state.digest if state else "" for state in (change.before, change.after))
             step.changes[change.path] = (step.changes.get(change.path, (old,))[0], new)
-        if result.stop_reason != "done" or result.answer.lstrip("*# \n").startswith(GIVE_UP):
-            ending = paragraphs(result.answer, None if result.stop_reason == "done" else str(result))
+        fault = str(result) if result.stop_reason != "done" else self._idleness(step)
+        if fault or result.answer.lstrip("*# \n").startswith(GIVE_UP):
+            ending = paragraphs(result.answer, fault)
             self._advice[step.number] = f"An earlier try at this step failed: {head_and_tail(ending, 1000)}"
             await self.emit(Step(name, "failed", one_line(ending)))
             return _Failure(step, worker.history, ending)
@@ -214,6 +223,13 @@ class Execution:
         self._save()
         await self.emit(Step(name, "done", one_line(result.answer)))
         return None
+
+    def _idleness(self, step: PlanStep) -> str:
+        """A model's word that it made a change is not the change."""
+        if step.changes or not self.agent.desk or self._is_reader(step) or step is self._interrupted:
+            return ""
+        asks_for_change = route(step.task, self.agent.specialists, None).change
+        return "The step asks for a change, but no file changed." if asks_for_change else ""
 
     async def _recover(self, failures: Sequence[_Failure]) -> None:
         for step, history, ending in failures:

@@ -59,6 +59,14 @@ def test_a_plan_is_one_request_whose_facts_pass_on_and_reach_the_conversation(pr
     assert "Noted." in sent(model, 6)
 
 
+def test_a_step_that_only_claims_its_change_is_not_finished(project):
+    steps = plan(("coder", "Run the tests"), ("writer", "Write NOTES.md", 1))
+    model = ScriptedModel(steps, "They pass.", "I wrote it.", reflection("retry"), NOTE, "Noted.")
+    result = Plan(Agent(model, write_files(project, WORKING), allow_edits=True)).ask("document add")
+    assert (result.stop_reason, result.changed_files) == ("done", ["NOTES.md"])
+    assert "no file changed" in sent(model, 4)
+
+
 @pytest.mark.parametrize(
     ("answer", "problem"),
     [
@@ -147,11 +155,11 @@ def test_an_unfinished_plan_is_not_done_even_when_the_check_passes(project):
     assert "Not finished" in agent.history[-1].content
 
 
-@pytest.mark.parametrize(("repair", "ending"), [((FIX, "Fixed."), "done"), (("Hm.", "Hm."), "check_failed")])
+@pytest.mark.parametrize(("repair", "ending"), [((FIX, "Fixed."), "done"), (("Hm.",), "check_failed")])
 def test_a_failing_check_gets_a_bounded_repair(project, repair, ending):
     model = ScriptedModel(plan(("coder", "Change calc.py")), BREAK, "Changed.", *repair)
     result = Plan(Agent(model, write_files(project, WORKING), allow_edits=True)).ask("go")
-    assert (result.stop_reason, len(model.requests)) == (ending, 5)
+    assert (result.stop_reason, len(model.requests)) == (ending, 3 + len(repair))
 
 
 def test_steps_spend_one_budget(project):
