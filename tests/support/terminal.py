@@ -58,6 +58,11 @@ class Terminal:
         fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
         self.screen.resize(rows, columns)
 
+    def hang_up(self):
+        """Close the window."""
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), self._master)
+
     def press(self, keys):
         os.write(self._master, keys.encode())
 

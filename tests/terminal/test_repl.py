@@ -5,6 +5,8 @@ import re
 import signal
 import threading
 
+import pytest
+
 from sai.core.places import config_folder, state_folder
 from sai.testing import call
 from support.command import sai
@@ -142,6 +144,15 @@ def test_a_plan_is_shown_and_waits_for_a_yes(start, project):
     assert ("Mend add in calc.py" in terminal.text, len(server.requests)) == (True, 1)
     terminal.press("y")
     terminal.expect("changed: calc.py")
+    assert "Allow? yes" in terminal.text and "pending" not in terminal.text
+
+
+@pytest.mark.parametrize(("command", "code"), [(["hello"], 129), (["run", "hello"], 130)])
+def test_a_closed_terminal_is_an_interrupt_and_no_failure(start, command, code):
+    terminal, _ = start([Stall("Well")], *command)
+    terminal.expect("Well")
+    terminal.hang_up()
+    assert terminal.process.wait(60) == code
 
 
 def test_a_draft_is_sent_only_by_enter_and_is_remembered(start, project):

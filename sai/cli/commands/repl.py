@@ -69,7 +69,7 @@ async def _converse(args: argparse.Namespace) -> int:
     await screen.close()
     if not conversation.cancelled():
         conversation.result()
-    return status
+    return status if os.isatty(0) else 128 + signal.SIGHUP
 
 
 def _load(screen: "Screen", args: argparse.Namespace) -> "Repl":

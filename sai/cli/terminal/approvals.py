@@ -17,6 +17,7 @@ class Approver:
 
     async def approve(self, request: ApprovalRequest) -> Decision:
         files = parse(request.diff)
+        self._transcript.asked = request.description
         self._printer.gap()
         self._printer.say(request.description, "" if "\n" in request.description else "bold", Text("? ", "bold yellow"))
         if request.sensitive:
@@ -26,10 +27,10 @@ class Approver:
         self._printer.gap()
         answers = _answers(request, files)
         question = "Keep?" if request.applied else "Allow?"
-        key = await self._screen.choose(question, answers if whole else answers | {"v": "view all"})
+        key = await self._choose(question, answers if whole else answers | {"v": "view all"})
         if key == "v":
             print_diff(self._printer, files)
-            key = await self._screen.choose(question, answers)
+            key = await self._choose(question, answers)
         if key == "h":
             return await self._hunk_by_hunk(files, request.applied)
         self._transcript.reviewed = request.diff
@@ -37,13 +38,20 @@ class Approver:
             return Decision(False, await self._screen.read_line("Reason: "))
         return Decision(key != "n", always=key == "a")
 
+    async def _choose(self, question: str, answers: dict[str, str]) -> str:
+        """The answer stays in the scrollback."""
+        key = await self._screen.choose(question, answers)
+        self._printer.say(f"{question} {answers[key]}", "dim")
+        self._printer.gap()
+        return key
+
     async def _hunk_by_hunk(self, files: list[FileDiff], applied: bool) -> Decision:
         hunks = [file._replace(hunks=[hunk]) for file in files for hunk in file.hunks]
         accepted = []
         for number, hunk in enumerate(hunks):
             print_diff(self._printer, [hunk])
             self._printer.gap()
-            if await self._screen.choose(f"Hunk {number + 1} of {len(hunks)}?", _yes_or_no(applied)) == "y":
+            if await self._choose(f"Hunk {number + 1} of {len(hunks)}?", _yes_or_no(applied)) == "y":
                 accepted.append(number)
         return Decision(True, hunks=accepted) if accepted else Decision(False)
 

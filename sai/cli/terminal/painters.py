@@ -15,8 +15,13 @@ class _HeldOutput(Vt100_Output):
     held = False
 
     def flush(self) -> None:
-        if not self.held:
+        if self.held:
+            return
+        try:
             super().flush()
+        except OSError:  # The terminal has been closed. What is left goes nowhere, also when Python exits.
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self.fileno())
 
     def erase_down(self) -> None:
         """From the second column: tmux copies a screen that is erased from its corner into the scrollback."""

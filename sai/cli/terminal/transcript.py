@@ -42,6 +42,8 @@ class Transcript:
         self.specialist = ""
         self.reviewed = ""
         """The diff that the user has just been asked about, which need not be shown again."""
+        self.asked = ""
+        """The latest question. The steps of a plan that it lists need not be shown again."""
         self._answers = answers
         self._reply: MarkdownStream | None = None
         self._streamed = self._answered = False
@@ -53,6 +55,7 @@ class Transcript:
 
     async def follow(self, events: AsyncGenerator[Event, None]) -> Result:
         self._streamed = self._answered = False
+        self.asked = ""
         with self.working():
             async with aclosing(events):
                 async for event in events:
@@ -103,6 +106,8 @@ class Transcript:
                 self._tool_result(event, source)
             case Notice():
                 self._notice(event, source)
+            case Step(status="pending") if event.detail in self.asked:
+                pass
             case Step():
                 self._end_reply()
                 detail = f": {one_line(event.detail, 300)}" if event.detail else ""
