@@ -11,20 +11,20 @@ if TYPE_CHECKING:
 
 def add_agent_options(parser: argparse.ArgumentParser) -> None:
     """Each `dest` is the setting of that name."""
-    add = parser.add_argument
+    add = parser.add_argument_group("the agent").add_argument
     add("-m", "--model", help="PROVIDER/MODEL, an alias, or `local`")
     add("--base-url", metavar="URL", help="an OpenAI-compatible server")
     add("--effort", help="how hard a reasoning model thinks: low, medium, high")
     add("--agent", metavar="NAME", help="use this specialist rather than the router")
     add("--allow-edits", action="store_true", default=None, help="change files without asking")
-    add("--allow-command", dest="allow_commands", action="append", metavar="RULE", help="allow a risky command")
+    add("--allow-command", dest="allow_commands", action="append", metavar="GLOB", help="allow a risky command")
     add("--allow-tool", dest="allow_tools", action="append", metavar="NAME", help="allow an MCP or web tool")
     add("--check", metavar="CMD", help="the command that gives the verdict (default: detected)")
     add("--no-check", dest="check", action="store_false", default=None, help="run no check")
     add("--no-sandbox", dest="sandbox", action="store_false", default=None, help="unconfined; every command is risky")
-    add("--max-steps", type=int, metavar="N", help="model calls in one request")
-    add("--max-cost", type=float, metavar="USD", help="spending in one request")
-    add("--timeout", type=float, metavar="SECONDS", help="time for one request")
+    add("--max-steps", type=int, metavar="N", help="most model calls in one request")
+    add("--max-cost", type=float, metavar="USD", help="most spending in one request")
+    add("--timeout", type=float, metavar="SECONDS", help="most time for one request")
     add("--delegate", action="store_true", default=None, help="let specialists hand work to each other")
     add("--doc", dest="documents", action="append", metavar="PATH", help="answer from this file or folder")
 

@@ -31,13 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--budget", type=float, metavar="USD", help="spending over all tasks, workers and runs of this batch")
     add("--database", metavar="URL", help="PostgreSQL, to share the batch (default: $SAI_BATCH_DATABASE, else SQLite)")
     add("--name", help="the batch's name in the database (default: the file's); a new name starts afresh")
-    add("--output-format", choices=("text", "json"), default="text")
+    add("--output-format", choices=("text", "json"), default="text", help="a table, or a JSON line for each task")
     add_agent_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     if not find_spec("dbos"):
-        raise ConfigError('sai batch needs the batch extra: pip install ".[batch]"')
+        raise ConfigError('`sai batch` needs DBOS; in the sai checkout, run pip install ".[batch]"')
     _check_numbers(args)
     path = Path(args.folder, os.path.expanduser(args.tasks)).expanduser().absolute()
     tasks = read_tasks(path)

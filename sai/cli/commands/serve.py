@@ -22,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     add("--port", type=int, default=8000, help="0 takes any free port (default: %(default)s)")
-    add("--approval-timeout", type=float, default=120, metavar="SECONDS", help="then it is refused (default: 120)")
-    add("--max-upload", type=int, default=25_000_000, metavar="BYTES", help="for one file (default: %(default)s)")
-    add("--speech-model", metavar="MODEL", help="for /audio/speech")
-    add("--transcription-model", metavar="MODEL", help="for /audio/transcribe")
+    add("--approval-timeout", type=float, default=120, metavar="SECONDS", help="wait for a yes (default: 120)")
+    add("--max-upload", type=int, default=25_000_000, metavar="BYTES", help="largest file (default: %(default)s)")
+    add("--speech-model", metavar="MODEL", help="the model for /audio/speech")
+    add("--transcription-model", metavar="MODEL", help="the model for /audio/transcribe")
     add_agent_options(parser)
 
 

@@ -16,7 +16,8 @@ SHOWN_TOOL_TEXT = 600
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", default="list", choices=["list", "show", "export", "delete"])
+    actions = ["list", "show", "export", "delete"]
+    parser.add_argument("action", nargs="?", default="list", choices=actions, help="what to do (default: list)")
     parser.add_argument("ids", nargs="*", metavar="ID", help="a session's id, or the start of it")
     parser.add_argument("--all", action="store_true", help="list the sessions of every folder")
     parser.add_argument("--limit", type=int, default=20, metavar="N", help="list at most N (default 20; 0 for all)")
