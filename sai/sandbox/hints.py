@@ -47,6 +47,8 @@ def about_sandbox(output: str, failed: bool, access: Access, policy: Policy) -> 
             if access.git
             else "The sandbox keeps .git read-only. Run the git command itself, not through a script, to ask for it."
         )
+    elif access.caches and denials:
+        hints.append("A job cannot write to the project. Start and use it in one command: `server & sleep 2; client`.")
     elif not access.write and refused_writes(denials, str(policy.root)):
         hints.append("The project was read-only for this command. /tmp is writable.")
     elif not access.packages and re.search(r"venv\b|node_modules", denials):
