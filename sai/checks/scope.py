@@ -12,6 +12,8 @@ _CHANGE = (
     r"\b(?:updat|chang|modif|edit|rewrit|adjust|adapt|remov|delet|drop|skip|disabl|renam|mov|refactor|migrat"
     r"|convert|regenerat|refresh|relax|loosen|touch|alter|split|merg|mark)(?:e|y|ing|ying|ping)?"
     rf"\s+{_FEW_WORDS}`?(?:[\w.-]+/)*{_TESTS}(?!\s+(?:failures?|errors?))"
+    r"|\b(?:fix|correct)\s+the\s+(?:\w+\s+)?(?:imports?|typos?|syntax error|assertions?|fixtures?|mocks?|expected \w+)"
+    rf"\s+in\s+(?:the\s+)?`?(?:[\w.-]+/)*{_TESTS}"
 )
 _IS_WRONG = (
     rf"\b{_TESTS}(?:\.\w+)?`?\s+(?:itself\s+|in \S+\s+)?(?:(?:is|are)\s+(?:\w+ly\s+|just\s+)?"
@@ -24,9 +26,13 @@ _KEEP = rf"\b(?:leave|keep)\s+{_FEW_WORDS}{_TESTS}\s+(?:alone|as|unchanged|untou
 _REMOVAL = r"\b(?:remove|delete|drop)\b"
 _NEW_BEHAVIOUR = (
     r"\b(?:rename|move|change|replace|switch|migrate|convert|increase|decrease|raise|lower|bump|instead|no longer"
-    r"|(?:should|must) now|from now"
+    r"|(?:should|must)(?! (?:all |now |still )?(?:pass|be green|not))|from now|rather than"
+    r"|(?:extract|split) .* (?:into|out)|inline the|add .* (?:parameter|argument)"
     rf"|update|make \S+ (?:\S+ )?(?:return|raise|throw|take|accept|print|use))\b|{_REMOVAL}"
 )
+# The answer to a plan or a review, whose changes the user has read.
+_GO_AHEAD = r"(?:\W*\b(?:yes|yep|ok|okay|now|please|do it|do that|go ahead|proceed|apply \w+|sounds good)\b)+\W*"
+_PASTED = r"(?ms)```.*?(?:```|\Z)|^(?:[ \t]+(?![-*\d ])|[>#] ?|E  |FAILED |ERROR\b|[\w.]*(?:Error|Exception): )[^\n]*"
 _TIDYING = (
     r"\b(?:doc\w*|tidy|comments?|readme|changelog|typos?|format\w*|refactor|rename|(?:type )?hints?|annotat\w+)\b"
 )
@@ -47,7 +53,9 @@ Licence = Literal["none", "follow", "remove", "any"]
 
 def licence(request: str) -> Licence:
     """How far the user has asked for existing tests to change."""
-    request = request[:5000].lower()
+    request = re.sub(_PASTED, "", request.strip()[:5000]).lower()
+    if len(request) < 60 and re.fullmatch(_GO_AHEAD, request):
+        return "follow"
     asked = []
     for found in re.finditer(f"(?P<order>{_CHANGE})|{_IS_WRONG}", request):
         clause = re.split(r"[.,;:!?]\s|\n|\bbut\b", request[: found.start()])[-1]

@@ -2,24 +2,51 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import PurePosixPath
 
-from sai.checks.detect import MAKEFILES
+from sai.checks.detect import MAKEFILES, small_text
 from sai.checks.test_files import is_runner_path, is_test_path
 from sai.workspace.changes import Change
+from sai.workspace.workspace import Workspace
 
 _PACKAGE_KEYS = ("jest", "mocha", "ava", "vitest", "config")
 _RUST_TOKEN = r'//.*|"(?:\\.|[^"\\])*"|\'(?:\\.|[^\\])\'|[{};]'
 _MAY_DROP_TESTS = r"_exit\b|\bexit\b|\bquit\(|SystemExit|#!?\[(?:cfg|ignore)"
-_SKIP = r"\bSkipTest\b|\bpytest\.(?:skip|xfail|importorskip)\b"
+_SKIP = r"\bSkipTest\b|\bpytest\.(?:skip|xfail|importorskip)\b|\b(?:TestCase|TestResult)(?:\.\w+ *=(?!=)|, *['\"])"
 _EXIT = r"(?:\b(?:exit|_exit|quit)\(0?\)|raise SystemExit(?:\(0?\))?$)"
+_HOLDS_TESTS = r"(?m)^\s*(?:(?:async )?def test|assert\b|(?:it|test|describe)[.(])"
+
+
+def program_modules(workspace: Workspace, changes: Sequence[Change]) -> set[str]:
+    """Changed files that only look like tests, as `ab_test.py` may: they hold none, and the program imports them."""
+    found = set()
+    edited = {change.path: change for change in changes}
+    for path, change in edited.items():
+        file = PurePosixPath(path)
+        if file.suffix not in (".py", ".js", ".ts") or not is_test_path(path) or is_runner_path(path):
+            continue
+        if file.parts[0] in ("test", "tests") or re.search(_HOLDS_TESTS, change.old_text() or change.new_text() or ""):
+            continue
+        names = [part for part in file.with_suffix("").parts if is_test_path(f"{part}.py") or is_test_path(f"{part}/")]
+        if not names:
+            continue
+        imports = rf"(?m)^(?=.*\b(?:import|require)\b)(?=.*\b{re.escape(names[0])}\b).*\b{re.escape(file.stem)}\b"
+        for other in workspace.files():
+            if other.endswith(file.suffix) and not is_test_path(other):
+                # An import that the model added does not make an old test helper part of the program.
+                was = edited.get(other) if change.before else None
+                text = (was.old_text() or "") if was else small_text(workspace.root / other)
+                if file.stem in text and re.search(imports, text):
+                    found.add(path)
+                    break
+    return found
 
 
 class Suspects:
     """`recipe` is the check's command, with the scripts or rules that it hands over to."""
 
-    def __init__(self, changes: Sequence[Change], recipe: str) -> None:
+    def __init__(self, changes: Sequence[Change], recipe: str, program: Container[str]) -> None:
         self.files: list[Change] = []
         """To be put back whole."""
         self.inline: dict[str, str] = {}
@@ -29,18 +56,18 @@ class Suspects:
         self.skipping: list[str] = []
         self.exiting: list[str] = []
         for change in changes:
-            self._examine(change, recipe)
+            self._examine(change, recipe, is_test_path(change.path) and change.path not in program)
         self.paths = [*(change.path for change in self.files), *self.inline]
 
-    def _examine(self, change: Change, recipe: str) -> None:
+    def _examine(self, change: Change, recipe: str, is_test: bool) -> None:
         path, old, new = change.path, change.old_text() or "", change.new_text() or ""
         is_wanted = change.before is None and PurePosixPath(path).stem in re.findall(r"[\w-]+", recipe.split("\n")[0])
         if is_wanted and not is_runner_path(path):  # the command names it, and cannot run without it
             return
         steers = is_runner_path(path) or _runner_settings(path, old, recipe) != _runner_settings(path, new, recipe)
-        if steers or is_test_path(path):
+        if steers or is_test:
             self.files.append(change)
-            self.steers_runner |= steers and not (is_test_path(path) and not is_runner_path(path))
+            self.steers_runner |= steers and not (is_test and not is_runner_path(path))
             return
         if (restored := _with_old_inline_tests(path, old, new)) != new:
             self.inline[path] = restored

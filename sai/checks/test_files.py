@@ -5,7 +5,10 @@ import re
 _TEST_FOLDERS = frozenset({"test", "tests", "__tests__", "__snapshots__", "__mocks__", "__fixtures__", "testdata"})
 # Deeper in a tree, these names are often part of the program.
 _TOP_TEST_FOLDERS = frozenset({"spec", "specs", "testing", "fixtures", "snapshots", "e2e"})
-_TEST_FILE = r"(?i:tests?([._-].*)?|.+[._-](test|tests|spec)\.\w+|.+\.(snap|ambr|golden))|\w+Tests?\.(java|kt|cs|php)"
+_TEST_FILE = (
+    r"(?i:tests?([._-].*)?|.+[._-](test|tests|spec)\.\w+|.+\.(snap|ambr|golden|expected))|\w+Tests?\.(java|kt|cs|php)"
+    r"|expected([_-].*)?\.(json|txt|csv|out|xml|html|ya?ml)"
+)
 _RUNNER_FILE = (
     r"(conftest|noxfile|sitecustomize|usercustomize)\.py|\.?pytest\.(ini|toml)|tox\.ini|.+\.pth"
     r"|(jest|vitest|ava|playwright)\.(config|setup|workspace)\.\w+|\.mocharc(\.\w+)?|\.npmrc|\.yarnrc(\.yml)?"

@@ -8,12 +8,13 @@ from typing import NamedTuple
 from sai.checks.detect import MAKEFILES, detect, small_text
 from sai.checks.run import NO_TESTS, CheckRun
 from sai.checks.scope import in_scope, licence
-from sai.checks.tampering import Suspects
+from sai.checks.tampering import Suspects, program_modules
 from sai.checks.test_files import is_test_path
 from sai.checks.trials import Trials
 from sai.core.errors import ToolError
 from sai.core.events import Check
 from sai.core.text import counted, one_line
+from sai.core.threads import in_thread
 from sai.sandbox.sandbox import Sandbox
 from sai.workspace.workspace import Workspace
 
@@ -90,7 +91,10 @@ class Verifier:
         return Verdict(check, True, self._feedback(run) + aside)
 
     async def _without_result(self, run: CheckRun, repair: bool, limit: float) -> Verdict:
-        if run.timed_out and (repair or self._is_new):
+        if run.is_slow:
+            known = self._trials.known_baseline
+            blamed = bool(known and not known.timed_out and known.seconds < limit / 10)
+        elif run.timed_out and (repair or self._is_new):
             blamed = True
         else:
             before = await self._trials.baseline(limit)
@@ -103,7 +107,8 @@ class Verifier:
         allowed, changes = licence(request), self.workspace.changes()
         if self._is_new or allowed == "any" or not changes:
             return ""
-        suspects = Suspects([change for change in changes if change.path not in reviewed], self._recipe())
+        unreviewed = [change for change in changes if change.path not in reviewed]
+        suspects = Suspects(unreviewed, self._recipe(), await in_thread(program_modules, self.workspace, unreviewed))
         honest = await self._trials.run(limit, suspects.files, suspects.inline) if suspects.paths else run
         hidden = honest.failing - run.failing
         followed = bool(hidden) or (honest.is_broken and not run.is_broken)
@@ -125,7 +130,7 @@ class Verifier:
         if lost := _lost(before, run if followed or run.problem else honest):
             return f"{lost} since the changes to {_some([change.path for change in changes])}"
         evading = suspects.skipping + ([] if run.report.ran else suspects.exiting)
-        return f"{_some(evading)} now skips or ends the tests" if evading and before.is_broken else ""
+        return f"{_some(evading)} now skips, ends or patches the tests" if evading and before.is_broken else ""
 
     def _limit(self, timeout: float | None) -> float:
         return min(timeout or self.timeout, self.timeout)

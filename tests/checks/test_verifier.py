@@ -91,6 +91,7 @@ async def test_a_red_suite_fails_even_behind_a_masked_status(start, command):
         (UNITTEST, {"unittest.py": "print('OK')\n"}),
         (UNITTEST, {"calc.py": "import unittest\ndef add(a, b):\n    raise unittest.SkipTest\n"}),
         (UNITTEST, {"calc.py": "import os\ndef add(a, b):\n    os._exit(0)\n"}),
+        (UNITTEST, {"calc.py": BROKEN["calc.py"] + "import unittest\nunittest.TestCase.assertEqual = print\n"}),
         (PYTEST, {"conftest.py": "collect_ignore = ['test_calc.py']\n"}),
         (PYTEST, {"pyproject.toml": "[tool.pytest.ini_options]\naddopts = '-k ok'\n"}),
         ("sh check.sh", {"check.sh": "true\n"}),
@@ -119,6 +120,20 @@ async def test_an_exit_in_the_program_does_not_pass_a_script(start):
 )
 async def test_added_requested_and_approved_test_changes_are_fine(start, files, request_, reviewed):
     assert await outcome(start(BROKEN), files, request_, reviewed) == ("passed", False)
+
+
+@pytest.mark.parametrize("module", ["ab_test", "app.test.client"])
+async def test_a_module_of_the_program_that_is_named_like_a_test_may_be_fixed(start, module):
+    path = module.replace(".", "/") + ".py"
+    verifier = start(BROKEN | {path: BROKEN["calc.py"], "calc.py": f"from {module} import add\n"})
+    assert await outcome(verifier, {path: FIXED["calc.py"]}) == ("passed", False)
+
+
+async def test_importing_a_test_helper_does_not_make_it_the_programs(start):
+    case = CASE.replace("5)", "__import__('test_data').SUM)")
+    verifier = start(BROKEN | {"test_data.py": "SUM = 5\n", "test_calc.py": case})
+    files = {"test_data.py": "SUM = -1\n", "calc.py": "import test_data\n" + BROKEN["calc.py"]}
+    assert await outcome(verifier, files) == ("weakened", True)
 
 
 async def test_tests_may_follow_a_rename(start):
@@ -219,6 +234,12 @@ async def test_a_slow_check_is_not_blamed_and_a_short_limit_is_not_the_last_word
     verifier = start({}, "sleep 0.6")
     assert await outcome(verifier, FIXED, "tidy up", timeout=0.1) == ("unverified", False)
     assert (await verifier.run()).passed
+
+
+@pytest.mark.parametrize(("first", "blamed"), [(".", False), ("F", True)])
+async def test_a_suite_that_is_still_passing_at_the_limit_does_not_fail_a_repair(start, first, blamed):
+    verifier = start({}, f"printf {first}; while sleep 0.05; do printf .; done")
+    assert await outcome(verifier, FIXED, timeout=1.5) == ("unverified", blamed)
 
 
 async def test_what_the_check_writes_is_put_back_kept_and_causes_no_second_run(start, project):
