@@ -1,7 +1,7 @@
 """How often the router picks the labelled specialist: python benchmarks/routing.py [--misses]
 
 The requests were written and labelled by a model. A line of routing_data/*.txt is `label: request`, or
-`current>label: request` for a follow-up; `\\n` is a line break. The rules were tuned on tuning.txt only.
+`current>label: request` for a follow-up; `\\n` is a line break. Tune the rules on tuning.txt, not held_out.txt.
 """
 
 import argparse

@@ -6,6 +6,7 @@ Whatever is not understood goes to one who can edit: that costs a little focus, 
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple
 
 from sai.agent.specialists import Specialist
@@ -25,12 +26,14 @@ _REQUESTS = phrases("""please, can you, could you, would you, will you, can u, c
     is it possible to, would it be possible to, are you able to, do you think you could, gotta, is there way to,
     is there any way to, is there any way you could, i was wondering if you could, i wonder if you could, go ahead,
     feel free to, we have to, i think, be able to, what about, what if you, shall we, wanna, i wanna, want to,
-    can we get, can we have, could we get, could we have""")
+    can we get, can we have, could we get, could we have, is it possible for you to, i asked you to, i told you to,
+    are you going to, would you be able to""")
 _GO_AHEADS = phrases("""do it, do that, do this, do so, do them, do those, do both, do same, do step, do option,
     do first, do second, do rest, do what, go ahead, go for it, go with, proceed, make it so, make it happen,
     sounds good""")
 _WISHES = phrases("""i want, i need, id like, i would like, we need, we want, need, needs, should, shouldnt, must,
-    would be nice, would be great, id love, has to, ought to""")
+    would be nice, would be great, id love, has to, ought to, would be good, would help, would love, would like,
+    what i want, what i need, what id like, what we want, what we need""")
 _PRODUCING = phrases("""write, write up, make, create, draft, give, do, come up with, put together, prepare, need,
     i need, i want, we need, id like, i would like, draw up, provide, produce, lay out, work out, sketch, get, want,
     like, run, perform, can i get, could i get, can i have""")
@@ -40,7 +43,9 @@ _PREPOSITIONS = phrases("for, to, of, on, about, with, from, in, before, that, f
 _FINITE = phrases("""is, are, was, were, isnt, arent, has, hasnt, does, doesnt, dont, didnt, wont, cant, keeps, fails,
     failed, crashes, breaks, broke, throws, returns, gives, hangs, takes, looks, seems, shows, needs, should,
     stopped""")
-_OBJECTS = ARTICLES | phrases("it, them, this, that, these, those, everything, any, anything, whatever, each, both")
+_OBJECTS = ARTICLES | phrases(
+    "it, them, this, that, these, those, everything, any, anything, whatever, each, both, every"
+)
 _NOT_VERBS = (
     _SUBORDINATE | _PREPOSITIONS | _FINITE | _OBJECTS
     | phrases("""i, im, ive, id, we, you, its, thats, theres, heres, not, never, especially, mainly, mostly, since,
@@ -49,6 +54,16 @@ _NOT_VERBS = (
 _BACK_REFERENCES = phrases("""it, that, those, them, you, your, step, option, more, point, about, first, second, last,
     if, would, instead""")
 _SUBJECTS = phrases("it, its, this, every, users, nothing") | {"the", "my", "our"}
+_ONLY_VERBS = phrases("""explain, describe, summarize, summarise, clarify, elaborate, understand, propose, analyze,
+    analyse, weigh, assess, critique, brainstorm,
+    discuss, explore, eli5, grep, anything, any, tradeoffs, pros, difference""")
+_MANNERS = phrases("""instead, rather than, too, as well, by default, automatically, whenever, on every, on each,
+    at startup, on startup, first, from env, from environment, from stdin, as user, as they,
+    in utc, on page, case-insensitively, lazily, only once, in parallel, in chunks, in batches, above, below,
+    next to, table, page, menu, sidebar, dashboard, footer, screen, dropdown, before saving, before storing""")
+_DENIALS = phrases("isnt, is not, are not, does not, did not, will not, was not, has not")
+_SOUGHT = phrases("bug, bugs, error, errors, exception, exceptions, leaks, race")
+_CHECKS = phrases("test, tests, suite, build, ci")
 _ADDRESSES = ("ask", "have", "let", "use", "get", "as", "tell")
 
 
@@ -131,7 +146,7 @@ class _Rules:
                 return self._change(ask, everything, healer, editor)
         if "go" in kinds:
             return Route(healer or editor, True, bool(healer))
-        asks_to_read = "read" in kinds or ("glance" in kinds and not healer)
+        asks_to_read = "read" in kinds or ("glance" in kinds and not healer and kinds[-1] != "statement")
         if asks_to_read and (reader := self._reader(asks, everything, current)):
             return Route(reader, False, False)
 
@@ -142,8 +157,9 @@ class _Rules:
             return Route(expert or owner or healer or editor, False, False)
         if "wish" not in kinds:
             healer = healer or _first_claim([word for part in clauses(pasted) for word in part.words], self.symptoms)
-        if healer and not (kinds[:1] == ["wish"] and subject is self.coder):
-            return Route(expert or healer, True, bool((expert or healer).symptoms))
+        if healer and not (kinds[:1] == ["wish"] and (subject is self.coder or "should" not in everything)):
+            chosen = expert or healer
+            return Route(chosen, True, bool(chosen.symptoms) or not _CHECKS.isdisjoint(everything))
         # Describing how a thing behaves, and asking nothing, is how most bugs are reported.
         describes = any(ask.words[3:] and (ask.words[0] in _SUBJECTS or set(ask.words) & _FINITE) for ask in asks)
         suspect = self.debugger if describes and set(kinds) == {"statement"} and not current else None
@@ -168,6 +184,8 @@ class _Rules:
         if length == 1 and words[0] not in _NOT_VERBS and not requested and _is_subject(rest):
             owner = None
         if owner and owner.read_only:
+            if doubt := self._doubt(clause._replace(words=words), rest, requested, owner):
+                return doubt
             return _Ask("glance" if verb in owner.chores else "read", owner, words)
         # In "how do I add and remove users?", the second verb is still part of the question.
         inside = before and before.kind == "read" and (clause.asks or "how" in before.words)
@@ -184,11 +202,54 @@ class _Rules:
             return _Ask("read", self.researcher, words)
         if any(opening(words[start:], _WISHES)[1] for start in range(len(words))):
             return _Ask("wish", None, words)
-        if clause.asks and (clause.words[:2] == ["what", "about"] or (words[0] in _NOT_VERBS and not words[3:])):
+        if clause.asks and (
+            clause.words[:2] == ["what", "about"] or (words[0] in _NOT_VERBS and not words[3:] and not requested)
+        ):
             return _Ask("glance", self.researcher, clause.words)
         is_verb = words[0] not in _NOT_VERBS and not words[0].endswith(("ing", "ed", "ly", "s"))
         commands = is_verb and (requested or (words[1:2] and words[1] in _OBJECTS))
         return _Ask("unknown" if commands else "statement", None, words)
+
+    def _doubt(self, clause: Clause, rest: Sequence[str], requested: bool, reader: Specialist) -> _Ask | None:
+        """What else a clause may mean that opens with a reader's word."""
+        words, target = clause.words, _object(rest)
+        wants_more = words[0] == "can" and (words[-1] in ("too", "well", "instead") or "also" in words)
+        if wants_more or (not clause.asks and opening(words, _WISHES)[1] and words[0] != "should"):
+            return _Ask("wish", None, words)
+        # "does not start on Windows", "we're dropping IE", "a prune command, which deletes snapshots"
+        relates = clause.joined and words[0] in ("which", "who") and "".join(words[1:2]).endswith("s")
+        we_are = words[0] == "were" and "".join(words[1:2]) not in _NOT_VERBS | {"there"}
+        if not clause.asks and (opening(words, _DENIALS)[1] or relates or we_are):
+            return _Ask("statement", None, words)
+        is_question = words[0] in _NOT_VERBS or words[0] in ("do", "can", "could", "have") or words[1:2] == ["me"]
+        if is_question or not target or target[0] in _SUBORDINATE:
+            return None
+        if words[0] not in _ONLY_VERBS:
+            if not requested and target[0] not in _OBJECTS and self._is_report(rest):
+                return _Ask("statement", None, words)
+            manners = (opening(target[at:], _MANNERS)[1] for at in range(1, len(target)))
+            if words[0] not in reader.products and any(manners):
+                return _Ask("unknown", None, words)  # what the program is to do: "read the port from the environment"
+        place = self._place(target)
+        if reader is self.researcher and place and "readme" in place.topics:
+            return _Ask("chore", place, rest)  # "explain it in a comment"
+        return None
+
+    def _is_report(self, rest: Sequence[str]) -> bool:
+        """Whether a verb may be among these words, so that the one before is a noun: "review form loses its text"."""
+        own = _object(rest)
+        told = takewhile(lambda word: word != "for", own)  # what follows "for" is sought, and no complaint
+        if not _FINITE.isdisjoint(own) or _first_claim([word for word in told if word not in _SOUGHT], self.symptoms):
+            return True
+        if len(list(takewhile(lambda word: word not in _NOT_VERBS, rest))) > 1 and rest[4:]:
+            return True  # An order this long would have an article.
+        pairs = takewhile(lambda pair: pair[0] not in _NOT_VERBS, pairwise(rest))
+        return any(word.endswith("s") and after not in ("in", "of", "to", "for", "that") for word, after in pairs)
+
+    def _place(self, target: Sequence[str]) -> Specialist | None:
+        """Whose ground the work is to be put in."""
+        starts = [at + 1 for at, word in enumerate(target) if word in ("to", "in", "into")]
+        return self._about([word for at in starts for word in target[at : at + 3]])
 
     def _starts_order(self, pair: Sequence[str]) -> bool:
         return pair[0] in self.openings and (pair[0] in _QUESTIONS or pair[1] in _OBJECTS)
@@ -217,8 +278,7 @@ class _Rules:
         if owner is not self.coder and not owner.symptoms:
             return Route(owner, True, False)
         target = _object(order.words)
-        places = [word for at, each in enumerate(target) if each in ("to", "in") for word in target[at + 1 : at + 4]]
-        place = self._about(places)
+        place = self._place(target)
         subject = place if place and place is not self.coder and not place.symptoms else self._about(target)
         if subject is None and (not target or target[0] in _OBJECTS - ARTICLES):  # "it" stands for what was said
             subject = self._about(everything)
@@ -226,8 +286,8 @@ class _Rules:
         if owner.symptoms and subject is self.coder:
             subject = owner
         chosen = subject or (owner if owner.symptoms or editor.symptoms else editor)
-        mends_tests = bool(owner.symptoms) and not {"test", "tests", "build"}.isdisjoint(target)
-        return Route(chosen, True, bool(chosen.symptoms) or mends_tests)
+        mends = bool(owner.symptoms) or not {"pass", "green"}.isdisjoint(target)
+        return Route(chosen, True, bool(chosen.symptoms) or (mends and not _CHECKS.isdisjoint(target)))
 
     def _reader(self, asks: Sequence[_Ask], words: Sequence[str], current: Specialist | None) -> Specialist | None:
         """None if some clause might want more than reading."""
