@@ -43,6 +43,7 @@ def main() -> NoReturn:
     try:
         status = dispatch(sys.argv[1:])
         sys.stdout.flush()
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # The outcome is settled.
     except OSError as error:  # The output cannot be written.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 128 + signal.SIGPIPE if isinstance(error, BrokenPipeError) else 1

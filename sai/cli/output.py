@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from contextlib import suppress
 
 from sai.core.errors import ConfigError, SaiError
 from sai.core.events import (
@@ -53,7 +54,8 @@ def report_failure(error: BaseException, arguments: list[str]) -> int:
     stopped = isinstance(error, KeyboardInterrupt)
     cause = str(error) if isinstance(error, SaiError | OSError) else f"a fault in sai; please report it: {error!r}"
     result = Result(stop_reason="stopped") if stopped else Result(stop_reason="error", error=cause)
-    print(f"sai: {printable(result.error or 'stopped')}", file=sys.stderr)
+    with suppress(OSError):
+        print(f"sai: {printable(result.error or 'stopped')}", file=sys.stderr)
     if re.search(r"(^|\0)--output-format[=\0](stream-)?json(\0|$)", "\0".join(arguments)):
         show(result, "json")
     return USAGE_EXIT_CODE if isinstance(error, ConfigError) else EXIT_CODES[result.stop_reason]

@@ -56,6 +56,7 @@ class Conversation:
         """Real tokens for each estimated one."""
         self._learned: dict[int | None, int] = {}
         """Windows that overflows revealed, by the window that was declared at the time."""
+        self._request: int | None = None
         self._reset(list(messages), Layout())
         self._seed_unsaved = True
         self.on_compaction: Callable[[], None] = lambda: None

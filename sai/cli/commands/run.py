@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     def leave(*_: object) -> None:
         """Nothing needs tidying yet, and an exception could be swallowed by an import."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
         os._exit(output.report_failure(KeyboardInterrupt(), ["--output-format", args.output_format]))
 
     for number in _STOP_SIGNALS:
