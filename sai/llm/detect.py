@@ -24,25 +24,28 @@ def detect(providers: Mapping[str, Provider]) -> tuple[Provider, str]:
         if provider := next(filter(has_key, hosted), None):
             return provider, provider.default_model
     local = [provider for provider in providers.values() if provider.start]
-    for provider, model in zip(local, first_models([Endpoint(each) for each in local]), strict=True):
-        if model:
+    for provider, names in zip(local, served_names([Endpoint(each) for each in local]), strict=True):
+        if model := first_chat_model(names):
             return provider, model
     raise ConfigError(NO_MODEL)
 
 
-def first_models(endpoints: list[Endpoint]) -> list[str | None]:
-    """The first chat model that each server lists. It blocks, whether or not this thread has an event loop."""
+def served_names(endpoints: list[Endpoint]) -> list[list[str]]:
+    """The models that each server lists. It blocks, whether or not this thread has an event loop."""
 
-    async def ask_all() -> list[str | None]:
-        return await asyncio.gather(*map(_first_model, endpoints))
+    async def ask_all() -> list[list[str]]:
+        return await asyncio.gather(*map(_names, endpoints))
 
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, ask_all()).result()
 
 
-async def _first_model(endpoint: Endpoint) -> str | None:
-    try:
-        names = [entry["id"] for entry in await listed_models(endpoint, PROBE_SECONDS)]
-    except ModelError:
-        return None
+def first_chat_model(names: list[str]) -> str | None:
     return next((name for name in names if not re.search("embed|minilm|bge-|rerank|whisper", name.lower())), None)
+
+
+async def _names(endpoint: Endpoint) -> list[str]:
+    try:
+        return [entry["id"] for entry in await listed_models(endpoint, PROBE_SECONDS)]
+    except ModelError:
+        return []

@@ -253,3 +253,9 @@ def test_the_local_model_says_what_to_install(monkeypatch):
     monkeypatch.setattr("sai.llm.local.find_spec", lambda name: None)
     with pytest.raises(ConfigError, match=r"\[local\]"):
         llm_from(Settings(model="local"))
+
+
+async def test_a_served_name_that_begins_like_a_provider_is_sent_whole():
+    with ModelServer("ok", pages={"/v1/models": {"data": [{"id": "openai/gpt-oss-20b"}]}}) as server:
+        await llm_from(Settings(model="openai/gpt-oss-20b", base_url=server.url)).complete(HELLO)
+    assert (server.paths, server.requests[0]["model"]) == (["/v1/chat/completions"], "openai/gpt-oss-20b")
