@@ -11,7 +11,7 @@ from sai.sandbox.layout import Access, inside
 _NO_INPUT = r"EOFError|EOF when reading|/dev/tty|not a (tty|terminal)|problem with the editor|terminal prompts disabled"
 _NO_NETWORK = (
     r"(?i)network is unreachable|failure in name resolution|could(n't| not) resolve|name or service not known"
-    r"|ENETUNREACH|EAI_AGAIN|ENOTFOUND|dns error|nodename nor servname|unknown ?host"
+    r"|ENETUNREACH|EAI_AGAIN|\bENOTFOUND\b|dns error|nodename nor servname|unknown ?host"
 )
 _NO_SERVER = r"(?i)connection refused|ECONNREFUSED|(couldn't|could not|failed to) connect"
 _DENIED = "(?i)not permitted" if sys.platform == "darwin" else r"(?i)read-only file system|EROFS|resource busy"
