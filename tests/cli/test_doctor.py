@@ -25,5 +25,5 @@ def test_each_fault_comes_with_its_remedy(project, tmp_path, monkeypatch):
     status, lines = doctor(project, Raw(401, {}, {"error": {"message": "bad key"}}), "--check", "true")
     assert status == 1
     assert "apt install bubblewrap" in lines["sandbox"]
-    assert "check the key" in lines["key"]
+    assert "set SAI_API_KEY" in lines["key"]
     assert lines["check"].startswith("FAIL")
