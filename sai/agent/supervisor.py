@@ -82,11 +82,11 @@ class Supervisor(Guide):
         expected = self._attempts or (self._is_idle and (briefing.small or briefing.failure))
         if message.calls or self.gave_up or reply.finish == "length" or not expected:
             return message
-        from sai.tools.code_blocks import edits_from
-
         if self._attempts:
             found = self._attempts.edits_in(message.content)
         else:
+            from sai.tools.code_blocks import edits_from
+
             found = edits_from(message.content, self.workspace, briefing.paths)
         edits = {path: text for path, text in found.items() if not (briefing.failure and is_test_path(path))}
         if edits:
