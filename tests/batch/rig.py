@@ -80,6 +80,7 @@ class Run:
             stdin=subprocess.DEVNULL,
             stdout=self._files[0],
             stderr=self._files[1],
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # Under `pytest &` it is ignored.
         )
 
     def __enter__(self):
