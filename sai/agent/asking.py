@@ -1,7 +1,7 @@
 """The ways to ask a small model for a fix.
 
-It often copies a bug that it is shown, yet writes the function correctly from its description; or it finds the bug
-only after one sentence of thought, and rambles if allowed two. So the ways take turns.
+It often copies a bug that it is shown, yet writes the function correctly from its description; one sentence of
+thought helps, and more becomes rambling. So the ways take turns.
 """
 
 import re
@@ -16,8 +16,6 @@ from sai.tools.code_blocks import without_body
 LONG_FUNCTION = 30
 """Lines. A slow model would spend its time copying those that are right."""
 _CODE = "Reply with only the code of `{name}`, in one code block, with no docstring and no comments."
-_LINE = "Reply with only the corrected line, in a code block."
-_WHY = "`{name}` has a bug. Say in one short sentence what is wrong."
 
 
 class Way(NamedTuple):
@@ -29,13 +27,12 @@ class Way(NamedTuple):
 
 
 FIX = Way("`{name}` has a bug. Fix it. " + _CODE)
-DIAGNOSE = Way("Fix that. " + _CODE, first=_WHY)
+FIX_LINE = Way("One line of `{name}` is wrong. Reply with only the corrected line, in a code block.")
+DIAGNOSE = Way("Fix that. " + _CODE, first="`{name}` has a bug. Say in one short sentence what is wrong.")
 REWRITE = Way("Write the body of `{name}`. " + _CODE, afresh=True)
 RETHINK = Way("Write it. " + _CODE, first="Say in one short sentence how to compute `{name}`.", afresh=True)
-FIX_LINE = Way("One line of `{name}` is wrong. " + _LINE)
-DIAGNOSE_LINE = Way(_LINE, first=_WHY)
-FOR_SHORT = (FIX, REWRITE, DIAGNOSE, REWRITE, RETHINK, DIAGNOSE_LINE, REWRITE, DIAGNOSE)
-FOR_LONG = (FIX_LINE, DIAGNOSE_LINE, FIX_LINE, DIAGNOSE_LINE, DIAGNOSE)
+FOR_SHORT = (FIX, REWRITE, RETHINK, FIX_LINE, REWRITE, RETHINK, DIAGNOSE, REWRITE, FIX_LINE, RETHINK)
+FOR_LONG = (FIX_LINE, FIX_LINE, FIX_LINE, DIAGNOSE)
 
 
 class Suspect(NamedTuple):
@@ -64,10 +61,10 @@ def prompt_for(suspect: Suspect, tries: int, request: str, failures: Sequence[st
         shown = [render([excerpt]), f"The check fails:\n{failures[0]}"]
     first, ask = (each.format(name=suspect.function or excerpt.path) for each in (way.first, way.ask))
     messages = [Message("user", paragraphs(f"The task: {request}", *shown, first or ask))]
-    temperature = 0.2 if tries < 2 else 0.8
+    temperature = 0.8 if way in map(suspect.way, range(tries)) else 0.2
     if first and thought is None:
         return Prompt("", messages, temperature=temperature, max_tokens=70, stop=["\n\n"])
     if first:
         messages += [Message("assistant", thought or "..."), Message("user", ask)]
-    limit = 120 if _LINE in way.ask else 200 + len(excerpt.text) // 3
+    limit = 200 if way is FIX_LINE else 200 + len(excerpt.text) // 3
     return Prompt("", messages, temperature=temperature, max_tokens=limit, stop=["\n```\n"])

@@ -18,8 +18,8 @@ from sai.core.threads import in_thread
 from sai.tools.code_blocks import edits_from, line_edit
 from sai.workspace.mark import Mark
 
-MAX_CODELESS = 2
-"""Attempts in a row that hold no code, after which the model is taken to have nothing to offer."""
+PATIENCE = 3
+"""Attempts, after which a model that has yet to write any code is taken to have nothing to offer."""
 FAILURE_LIMIT = 600
 _SUSPECT_RANKS = (0, 0, 0, 1, 0, 2, 0, 1, 0, 3, 1, 2, 0, 4, 0, 1, 0, 2, 0, 0)
 """Which suspect each attempt works on."""
@@ -33,7 +33,8 @@ class Attempts:
         self.emit = briefing.emit
         self._system = paragraphs("You are an expert programmer.", head_and_tail(briefing.desk.rules, SMALL_LIMIT))
         self._start = Mark(self.workspace)
-        self._made = self._codeless = 0
+        self._made = 0
+        self._wrote_code = False
         self._thought: str | None = None
 
     async def aim_at(self, failure: CheckRun) -> bool:
@@ -66,7 +67,7 @@ class Attempts:
             return None
         self._thought = None
         self._made += 1
-        self._codeless = 0 if edited or "```" in reply or "def " in reply else self._codeless + 1
+        self._wrote_code |= edited or "```" in reply
         # A wrong fix often loops for ever, so it gets little more time than the check is known to need.
         limit = failure.seconds * (1 if failure.timed_out else 4) + 3
         run = await self.verifier.run(limit) if edited else None
@@ -81,7 +82,8 @@ class Attempts:
         self._failures += [run.summary(FAILURE_LIMIT)] if run else []
         outcome = "did not pass, and was taken back" if run else "changed nothing"
         await self.emit(Notice("check", f"Attempt {self._made} {outcome}."))
-        return self._defeat() if self._tries.total() == len(_SUSPECT_RANKS) or self._codeless == MAX_CODELESS else None
+        hopeless = self._made == PATIENCE and not self._wrote_code
+        return self._defeat() if hopeless or self._tries.total() == len(_SUSPECT_RANKS) else None
 
     async def take_back(self) -> None:
         async with self.workspace.lock:

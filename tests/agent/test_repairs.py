@@ -38,7 +38,7 @@ def test_the_first_message_holds_the_failure_and_the_code(project):
 
 def test_a_false_claim_goes_back_a_bounded_number_of_times(project):
     result, model = repair(project, *["All tests pass."] * 9)
-    assert (result.stop_reason, result.check.status, len(model.requests)) == ("check_failed", "failed", 5)
+    assert (result.stop_reason, result.check.status, len(model.requests)) == ("check_failed", "failed", 6)
 
 
 def test_a_second_round_can_succeed(project):
@@ -70,7 +70,7 @@ def test_the_check_runs_once_for_each_state_and_never_for_a_question(project):
         return int(agent.history[-2].content.split()[0])
 
     assert runs("It adds.", prompt="what does add do?") == 0
-    assert runs(*["done"] * 5, prompt=REPAIR) == 1
+    assert runs(*["done"] * 6, prompt=REPAIR) == 1
     assert runs(FIX, "done", prompt=REPAIR) == 2
 
 
@@ -174,17 +174,19 @@ def test_a_model_without_tools_is_shown_the_code_it_is_asked_about(project):
 def test_in_a_long_function_one_corrected_line_is_enough(project):
     padding = "".join(f"    unused{number} = {number}\n" for number in range(40))
     write_files(project, {"calc.py": f"def add(a, b):\n{padding}    return a - b\n"})
-    replies = "```python\nprint('unlike any line')\n```", "It subtracts.", "```python\nreturn a + b\n```"
+    replies = "```python\nprint('unlike any line')\n```", "```python\nreturn a + b\n```"
     with ModelServer(*replies, pages=SMALL) as server:
         assert Agent(LLM("m", server.url), project, allow_edits=True).ask(REPAIR).check.status == "passed"
     assert (project / "calc.py").read_text() == f"def add(a, b):\n{padding}    return a + b\n"
-    assert server.requests[2]["messages"][-2] == {"role": "assistant", "content": "It subtracts."}
 
 
-def test_the_second_attempt_hides_the_bug_and_keeps_the_description(project):
+def test_later_attempts_hide_the_bug_and_keep_the_description(project):
     described = 'def add(a, b):\n    """The sum."""\n    return a - b\n'
     write_files(project, {"calc.py": described})
-    with ModelServer(block("return a - b"), block("return a + b"), pages=SMALL) as server:
+    with ModelServer(
+        block("return a - b"), block("return 0"), "Add them.", block("return a + b"), pages=SMALL
+    ) as server:
         Agent(LLM("m", server.url), project, allow_edits=True).ask(REPAIR)
-    assert ["a - b" in str(request) for request in server.requests] == [True, False]
+    assert ["a - b" in str(request) for request in server.requests] == [True, False, False, False]
+    assert server.requests[-1]["messages"][-2] == {"role": "assistant", "content": "Add them."}
     assert (project / "calc.py").read_text() == described.replace("-", "+")

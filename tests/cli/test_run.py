@@ -41,7 +41,7 @@ def test_the_answer_goes_to_stdout_and_progress_to_stderr_as_text():
         ([], ["--agent", "wizard"], 2, "error"),
         ([], ["-r", "nothing"], 2, "error"),
         ([], ["-C", "missing"], 2, "error"),
-        (["It passes."] * 5, ["--allow-edits"], 3, "check_failed"),
+        (["It passes."] * 6, ["--allow-edits"], 3, "check_failed"),
         ([FIX, "refused"], [], 4, "declined"),
         ([call("read", path="calc.py")], ["--max-steps", "1"], 5, "limit"),
         ([Stall()], ["--timeout", "0.5"], 5, "limit"),
