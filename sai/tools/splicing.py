@@ -200,7 +200,7 @@ def _shifted(piece: Piece, indent: str) -> list[str]:
 
 
 def _successor(piece: Piece, old: Piece) -> list[str]:
-    """The new lines, with the docstring, decorators and `export` that the model did not repeat."""
+    """The new lines, with the docstring, decorators, annotations and `export` that the model did not repeat."""
     lines = _shifted(piece, old.indent)
     body, docstring = body_of(piece.node), docstring_of(old.node)
     if docstring and (given := docstring_of(piece.node)):
@@ -221,7 +221,27 @@ def _successor(piece: Piece, old: Piece) -> list[str]:
     was, now = _VISIBILITY.match(old.lines[theirs]), _VISIBILITY.match(lines[ours])
     if was and now and not now[1]:
         lines[ours] = was[0] + lines[ours].lstrip()
+    if piece.node.type == old.node.type == "function_definition" and piece.node.child_by_field_name("parameters"):
+        given_header, old_header = _header(piece.node), _header(old.node)
+        if re.sub(r"\s", "", given_header) == re.sub(r"\s", "", _unannotated(old.node)):
+            lines[ours] = lines[ours].replace(given_header, old_header, 1)
     return lines if ours else old.lines[:theirs] + lines
+
+
+def _header(function: "Node") -> str:
+    """Of a Python function: from its parameters to the end of its return type."""
+    first = function.child_by_field_name("parameters") or function
+    last = function.child_by_field_name("return_type") or first
+    return (function.text or b"")[first.start_byte - function.start_byte : last.end_byte - function.start_byte].decode()
+
+
+def _unannotated(function: "Node") -> str:
+    def bare(parameter: "Node") -> str:
+        typed = parameter.child_by_field_name("type")
+        return "".join(source(each) for each in parameter.children if each != typed and each.type != ":")
+
+    parameters = (function.child_by_field_name("parameters") or function).named_children
+    return f"({','.join(bare(each) if each.type.startswith('typed') else source(each) for each in parameters)})"
 
 
 def _with_header(text: str, piece: Piece, old: Piece) -> str:

@@ -237,3 +237,15 @@ def test_no_import_is_doubled_or_left_unused(edits, path, start, imports, expect
     old = ("func" if path.endswith(".go") else "function") + " f() { a.x() }\n"
     new = old.replace("a.x()", "a.x(b.y)")
     assert edits(block(imports + new, ""), {path: start + old}) == {path: expected + new}
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [("(a, b=1, *rest)", "(a: int, b: int = 1, *rest: str) -> int"), ("(a, b=2)", "(a, b=2)")],
+)
+def test_annotations_that_were_only_left_out_are_kept(project, given, kept):
+    write_files(project, {"calc.py": "def add(a: int, b: int = 1, *rest: str) -> int:\n    return a - b\n"})
+    reply = f"```python\ndef add{given}:\n    return a + b\n```"
+    assert edits_from(reply, Workspace(Policy(project)), ["calc.py"]) == {
+        "calc.py": f"def add{kept}:\n    return a + b\n"
+    }
