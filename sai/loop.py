@@ -31,6 +31,9 @@ class Guide:
     at_work = False
     """The request is for a change, so a reply is more likely an action than an explanation."""
 
+    def hear(self, steering: str) -> None:
+        """The user has added this to the request."""
+
     def aside(self) -> Prompt | None:
         """A prompt to send in place of the conversation. That step stays out of the history."""
         return None
@@ -68,7 +71,8 @@ class Loop:
     async def run(self) -> str:
         while True:
             while self.steering:
-                self.conversation.add(Message("user", self.steering.popleft(), steering=True))
+                self.conversation.add(Message("user", self.steering[0], steering=True))
+                self.guide.hear(self.steering.popleft())
             aside = self.guide.aside()
             reply = await (self.caller.send(aside, self.emit) if aside else self._next_reply())
             if reply is None:

@@ -29,7 +29,7 @@ class Attempts:
     def __init__(self, briefing: Briefing, verifier: Verifier) -> None:
         self.workspace = verifier.workspace
         self.verifier = verifier
-        self.request = briefing.request
+        self.briefing = briefing
         self.emit = briefing.emit
         self._system = paragraphs("You are an expert programmer.", head_and_tail(briefing.desk.rules, SMALL_LIMIT))
         self._start = Mark(self.workspace)
@@ -43,14 +43,18 @@ class Attempts:
         self._failures = [failure.summary(FAILURE_LIMIT)]
         self._mark = Mark(self.workspace)
         self._tries: Counter[int] = Counter()
-        found = await in_thread(gather, self.workspace, failure.output, self.request, SMALL_LIMIT, is_test_path)
+        found = await in_thread(
+            gather, self.workspace, failure.output, self.briefing.request, SMALL_LIMIT, is_test_path
+        )
         code = [each for each in found if not each.is_test]
         self._suspects = [Suspect(each, function) for each in code for function in each.functions or (None,)]
         return bool(self._suspects)
 
     def prompt(self) -> Prompt:
         suspect, tries = self._suspects[self._rank], self._tries[self._rank]
-        return prompt_for(suspect, tries, self.request, self._failures, self._thought)._replace(system=self._system)
+        return prompt_for(suspect, tries, self.briefing.request, self._failures, self._thought)._replace(
+            system=self._system
+        )
 
     def edits_in(self, reply: str) -> dict[str, str]:
         """The new text of each file that the reply changes."""
@@ -72,7 +76,7 @@ class Attempts:
         limit = failure.seconds * (1 if failure.timed_out else 4) + 3
         run = await self.verifier.run(limit) if edited else None
         if run and (run.passed or (run.failing and run.failing < failure.failing and not run.problem)):
-            if not (await self.verifier.judge(self.request, True, set(), limit)).blamed:
+            if not (await self.verifier.judge(self.briefing.request, True, set(), limit)).blamed:
                 return f"Fixed {', '.join(change.path for change in self._start.changes())} at attempt {self._made}."
             if not run.passed:
                 await self.emit(Notice("check", "Fewer tests fail, so that change stays."))

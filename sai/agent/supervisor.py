@@ -71,6 +71,9 @@ class Supervisor(Guide):
         how = "To change a file, give its name, then its new functions in a code block." if self.at_work else ""
         return paragraphs("You have no tools. The project's files:", files, code, how, briefing.request)
 
+    def hear(self, steering: str) -> None:
+        self.briefing.request = paragraphs(self.briefing.request, steering)
+
     def aside(self) -> Prompt | None:
         return self._attempts.prompt() if self._attempts else None
 

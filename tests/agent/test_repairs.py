@@ -190,3 +190,14 @@ def test_later_attempts_hide_the_bug_and_keep_the_description(project):
     assert ["a - b" in str(request) for request in server.requests] == [True, False, False, False]
     assert server.requests[-1]["messages"][-2] == {"role": "assistant", "content": "Add them."}
     assert (project / "calc.py").read_text() == described.replace("-", "+")
+
+
+def test_steering_reaches_the_next_attempt(project):
+    def interrupted(messages):
+        agent.steer("it should add")
+        return block("return a * b")
+
+    with ModelServer(interrupted, block("return a + b"), pages=SMALL) as server:
+        agent = Agent(LLM("m", server.url), project, allow_edits=True)
+        agent.ask(REPAIR)
+    assert ["it should add" in str(request) for request in server.requests] == [False, True]
