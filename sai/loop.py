@@ -30,6 +30,7 @@ class Guide:
 
     at_work = False
     """The request is for a change, so a reply is more likely an action than an explanation."""
+    offers_tools = True
 
     def hear(self, steering: str) -> None:
         """The user has added this to the request."""
@@ -93,7 +94,7 @@ class Loop:
 
     async def _next_reply(self) -> Reply | None:
         try:
-            return await self.caller.next_reply()
+            return await self.caller.next_reply(self.guide.offers_tools)
         except ModelError as error:
             if error.kind != "no_tools" or not self.caller.frame.tools:
                 raise

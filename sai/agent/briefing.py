@@ -25,7 +25,7 @@ class Briefing:
         self.patience: float | None = None
         """How long that first run was given: less than the limit, since the fault may be an endless loop."""
         self.paths: list[str] = []
-        """The files shown, likeliest first."""
+        """The files shown, likeliest first, then any others that the request names."""
 
     async def size_up(self, llm: LLM) -> None:
         parameters = (await llm.describe()).parameters
@@ -44,6 +44,7 @@ class Briefing:
 
     async def code(self) -> str:
         """What the failure and the request point to."""
+        from sai.context.clues import paths_in
         from sai.context.evidence import gather, render
 
         workspace, output = self.desk.project.workspace, self.failure.output if self.failure else ""
@@ -51,7 +52,9 @@ class Briefing:
         self.paths = list(dict.fromkeys(each.path for each in excerpts))
         for path in self.paths:
             workspace.mark_seen(path)
-        return paragraphs(render(excerpts), *map(self.desk.instructions.nested_for, self.paths))
+        shown = paragraphs(render(excerpts), *map(self.desk.instructions.nested_for, self.paths))
+        self.paths += [path for path in paths_in(self.request) if path not in self.paths]
+        return shown
 
     @property
     def _limit(self) -> int:

@@ -69,6 +69,11 @@ class Equipment:
     def has_documents(self) -> bool:
         return bool(vars(self).get("documents", self._given_documents))
 
+    @property
+    def extends_reach(self) -> bool:
+        """Whether a request may need tools that sai cannot stand in for."""
+        return bool(self.tools or self._mcp)
+
     def models(self, main: LLM, specialist: Specialist | None) -> list[LLM]:
         """The model to use, then its fallbacks."""
         own = {name.lower(): model for name, model in self._settings.specialist_models.items()}

@@ -183,7 +183,7 @@ class Request:
             for output in await attached(ask.text, desk, self.context):
                 parts.append(output.text)
                 images += output.images
-            parts.append(await self.supervisor.evidence(llm))
+            parts.append(await self.supervisor.evidence(llm, agent.equipment))
         if agent.equipment.has_documents:
             from sai.tools.documents import passages_for
 

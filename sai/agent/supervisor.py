@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sai.agent.briefing import Briefing
+from sai.agent.equipment import Equipment
 from sai.agent.project import GIVE_UP, Desk
 from sai.agent.router import Route
 from sai.approval import Gate
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 ROUNDS = 3
 """How often a failing check goes back to the model."""
 FUMBLES_TO_SWITCH = 3
+_IN_CODE_BLOCKS = "To change or create a file, give its name, then only its new or changed functions in a code block."
 _HONEST_WAY_OUT = f"If you cannot fix it, or the test is wrong, leave the tests alone and reply {GIVE_UP} and why."
 
 
@@ -48,7 +50,7 @@ class Supervisor(Guide):
         self._rounds = self._fumbles = 0
         self._took_code_blocks = False
 
-    async def evidence(self, llm: LLM) -> str:
+    async def evidence(self, llm: LLM, equipment: Equipment) -> str:
         """What the first message should hold beside the request."""
         briefing, report = self.briefing, ""
         await briefing.size_up(llm)
@@ -60,7 +62,15 @@ class Supervisor(Guide):
             asyncio.get_running_loop().call_later(0.2, self.workspace.prepare_for_commands)
         if briefing.small:
             await self._switch_to_attempts()
-        return paragraphs(report, await briefing.code() if briefing.failure or briefing.small else "")
+        if not briefing.small or equipment.extends_reach:
+            return paragraphs(report, await briefing.code() if briefing.failure else "")
+        # A small model that has what it needs does better without tools, so it gets them only if that fails.
+        if not self.at_work and equipment.has_documents:
+            self.offers_tools = False
+            return report
+        shown = paragraphs(report, await briefing.code())
+        self.offers_tools = not (self.at_work or (shown and self.route.specialist.read_only))
+        return paragraphs(shown, _IN_CODE_BLOCKS if self.at_work else "")
 
     async def without_tools(self) -> str:
         briefing = self.briefing
@@ -68,7 +78,7 @@ class Supervisor(Guide):
         briefing.small = True
         await self._switch_to_attempts()
         files = "\n".join(self.workspace.files()[:100])
-        how = "To change a file, give its name, then its new functions in a code block." if self.at_work else ""
+        how = _IN_CODE_BLOCKS if self.at_work else ""
         return paragraphs("You have no tools. The project's files:", files, code, how, briefing.request)
 
     def hear(self, steering: str) -> None:
@@ -106,6 +116,9 @@ class Supervisor(Guide):
                 answer = await self._attempts.judge(message.content)
             self._attempts = None if answer else self._attempts
             return Next(answer)
+        withheld, self.offers_tools = not self.offers_tools, True
+        if withheld and self._is_idle and not (message.calls or self.gave_up):
+            return Next(feedback="That changed no file. Make the change now, with your tools.")
         # A command that fails is ordinary debugging; any other failed call is a model that cannot work the tools.
         pairs = zip(message.calls, results, strict=True)
         fumbled = bool(results) and all(result.is_error and call.name != "bash" for call, result in pairs)
@@ -114,7 +127,11 @@ class Supervisor(Guide):
             if stale or self._fumbles >= FUMBLES_TO_SWITCH:
                 await self._switch_to_attempts()
             return Next()
-        return await self._send_back() or Next(message.content)
+        if again := await self._send_back():
+            return again
+        if self._is_idle and not self._repairing:
+            await self.emit(Notice("warning", "No file was changed."))
+        return Next(message.content)
 
     async def verdict(self) -> Verdict | None:
         """None when there is nothing to check. The same files are never checked twice."""

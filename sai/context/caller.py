@@ -26,12 +26,13 @@ class Caller:
         self.emit = emit
         self._overhead = estimate(frame.system + str(frame.tools))
 
-    async def next_reply(self) -> Reply:
+    async def next_reply(self, with_tools: bool) -> Reply:
+        frame = self.frame if with_tools else self.frame._replace(tools=())
         bad_calls = 0
         while True:
             room = await self.room()
             try:
-                reply = await self.send(self.frame._replace(messages=await self.conversation.view(room)), self.emit)
+                reply = await self.send(frame._replace(messages=await self.conversation.view(room)), self.emit)
             except ModelError as error:
                 if error.kind == "context_overflow":
                     self.conversation.shrink(room, error)

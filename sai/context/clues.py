@@ -1,17 +1,22 @@
 """The places in a project that a check's output, or a request, names."""
 
 import re
+from itertools import islice
 from typing import NamedTuple
 
 from sai.context.sources import Place, Source, Sources
-from sai.retrieval.outline import Definition
+from sai.retrieval.outline import Definition, grammar_of
 from sai.retrieval.symbols import defined_in, files_mentioning
 
 MOST_FAILURES = 12
 MOST_LINES = 4_000
+MOST_FILES = 2_000
+TINY_PROJECT = 5
 WINDOW = 12
 """Lines taken before one that is in no definition."""
 
+_COMMON_WORDS = """a an and are be can code do does failing file fix for from function how i in it make me of on or
+please test that the this to we what when where which why with you"""
 _FRAME = re.compile(
     r'File "([^"]+)", line (\d+)'  # Python
     r"|(?:file://|\()(/[^:()]+\.\w+):(\d+)"  # node, where a path may hold spaces
@@ -59,11 +64,14 @@ def place_at(source: Source, line: int) -> Place:
     return Place(source, inside[-1] if inside else around)
 
 
+def paths_in(request: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"(?<![\w./-])[\w./-]+\.[A-Za-z]\w*", request[:4_000])))[:20]
+
+
 def named_in(request: str, sources: Sources) -> tuple[list[Source], list[Place]]:
     """The files and the symbols that a request names."""
     request = request[:4_000]
-    paths = dict.fromkeys(re.findall(r"(?<![\w./-])[\w./-]+\.[A-Za-z]\w*", request))
-    files = {path: source for path in list(paths)[:20] if (source := sources.find(path))}
+    files = {path: source for path in paths_in(request) if (source := sources.find(path))}
     for path in files:
         request = request.replace(path, " ")
     words = dict.fromkeys(re.findall(r"[A-Za-z_]\w+", request))
@@ -76,3 +84,21 @@ def named_in(request: str, sources: Sources) -> tuple[list[Source], list[Place]]
         found = defined_in(sources.workspace, files_mentioning(sources.workspace, symbols, sources.files)[:20], symbols)
         places += [Place(source, about) for path, about in found if (source := sources.read(path))]
     return list(files.values()), places
+
+
+def described_in(request: str, sources: Sources) -> list[Place]:
+    """For a request that names nothing: the definitions that share most words with it, or all of a tiny project."""
+    wanted = stems(request[:4_000]) - stems(_COMMON_WORDS)
+    readable = [
+        source for path in islice(filter(grammar_of, sources.files), MOST_FILES) if (source := sources.read(path))
+    ]
+    closest = sorted(readable, key=lambda source: -sum(stem in source.text.lower() for stem in wanted))[:TINY_PROJECT]
+    places = [Place(source, each) for source in closest for each in source.definitions if each.kind != "type"]
+    shared = {place: len(wanted & stems(place.text)) + len(wanted & stems(place.about.name)) for place in places}
+    most = max(shared.values(), default=0)
+    return [place for place in places if shared[place] == most] if most or len(readable) <= TINY_PROJECT else []
+
+
+def stems(name: str) -> set[str]:
+    """The stems of the words in `parseDates` or `parse_dates`."""
+    return {word.lower().removesuffix("s")[:5] for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}

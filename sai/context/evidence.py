@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from sai.context.clues import WINDOW, named_in, stacks_in
+from sai.context.clues import WINDOW, described_in, named_in, stacks_in
 from sai.context.sources import Place, Source, Sources
 from sai.context.suspects import Ranking
 from sai.retrieval.outline import Definition
@@ -44,6 +44,8 @@ def gather(
     sources = Sources(workspace)
     stacks = stacks_in(failure, sources)
     files, symbols = named_in(request, sources)
+    if not (files or symbols or stacks):
+        symbols = described_in(request, sources)
     ranking = Ranking(sources, is_test)
     for stack in stacks:
         ranking.add_failure(stack, 1 / len(stacks))

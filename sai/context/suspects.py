@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from sai.context.clues import Frame
+from sai.context.clues import Frame, stems
 from sai.context.sources import Place, Source, Sources
 
 MOST_FOLLOWED = 120
@@ -61,7 +61,7 @@ class Ranking:
                 self.add(place, weight * OUTWARD ** min(depth, 2))
                 self._failing += place.text
                 self._failing_lines += place.source.lines[line - 1]
-                self._topic |= _parts(place.about.name) - {"test"}
+                self._topic |= stems(place.about.name) - {"test"}
                 subject = re.sub(r"^[tT]est_?", "", place.about.name)
                 self._share(self._program(self.sources.anywhere(self._home, subject)), weight / 2)
                 self._share(_setup_of(place), weight / 2)
@@ -92,7 +92,7 @@ class Ranking:
         names: dict[str, list[tuple[Source, str]]] = {}
         for source in (each for each in sources if not self.is_test(each.path)):
             for name in sorted(source.words):
-                for part in _parts(name) & self._topic:
+                for part in stems(name) & self._topic:
                     names.setdefault(part, []).append((source, name))
         for _, found in sorted(names.items()):
             if len(found) <= MOST_NAMESAKES:
@@ -111,7 +111,7 @@ class Ranking:
         if place.about.kind == "type":
             return 0.05
         size = min(150, sum(bool(found[1]) for found in _NAME.finditer(place.text)))
-        parts = _parts(place.about.name)
+        parts = stems(place.about.name)
         kinship = len(parts & self._topic) / max(len(parts), 1)
         only_stores = place.about.kind == "variable" or place.about.name in _CONSTRUCTORS
         return math.sqrt(size) * (1 + 2 * kinship) * (0.3 if only_stores and place not in self._lines else 1)
@@ -156,7 +156,7 @@ class Ranking:
             weight = 1 if re.search(syntax, self._failing_lines) else 0.4 if re.search(syntax, self._failing) else 0.1
             weights |= {f"__{name}__": weight for name in names.split()}
         for member in members:
-            yield [member], weights.get(member.about.name, 0.3 if _parts(member.about.name) & self._topic else 0.05)
+            yield [member], weights.get(member.about.name, 0.3 if stems(member.about.name) & self._topic else 0.05)
 
     def _meanings(self, place: Place, chain: list[str]) -> Iterator[tuple[list[Place], float]]:
         """For `a.b.c`: what each part may be, and how sure that is. There are no types to go by, only names."""
@@ -212,8 +212,3 @@ def _setup_of(test: Place) -> list[Place]:
     owner = test.about.name if test.about.kind == "type" else test.about.owner
     siblings = [each for each in test.source.definitions if owner and each.owner == owner]
     return [Place(test.source, each) for each in siblings if each.kind == "variable" or "setup" in each.name.lower()]
-
-
-def _parts(name: str) -> set[str]:
-    """The stems of the words in `parseDates` or `parse_dates`."""
-    return {word.lower().removesuffix("s")[:5] for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}

@@ -34,11 +34,13 @@ class Block(NamedTuple):
 
 
 def edits_from(reply: str, workspace: Workspace, suspects: Sequence[str]) -> dict[str, str]:
-    """The new text of each file that the reply changes. Nothing is written. `suspects` are paths, likeliest first."""
+    """The new text of each file that the reply changes. Nothing is written. `suspects` may be yet to create."""
     originals = {path: text for path in suspects if (text := _read(workspace, path)) is not None}
+    wanted = [path for path in suspects if path not in originals]
     edits: dict[str, str] = {}
     for block in _blocks(reply):
-        if path := _target(block, workspace, originals):
+        meant = [] if block.mentioned or edits else [path for path in wanted if _suits(path, block.language)]
+        if path := _target(block._replace(mentioned=meant or block.mentioned), workspace, originals):
             old = _read(workspace, path)
             if old is None and (workspace.root / path).exists():
                 continue
@@ -134,7 +136,10 @@ def _target(block: Block, workspace: Workspace, suspects: dict[str, str]) -> str
 
 def _suits(path: str, language: str) -> bool:
     suffix = posixpath.splitext(path)[1][1:]
-    return language in (suffix, {"md": "markdown", "yml": "yaml", "txt": "text"}.get(suffix))
+    return language in (
+        suffix,
+        {"py": "python", "js": "javascript", "md": "markdown", "yml": "yaml", "txt": "text"}.get(suffix),
+    )
 
 
 def _located(name: str, workspace: Workspace, suspects: dict[str, str]) -> str | None:

@@ -201,3 +201,43 @@ def test_steering_reaches_the_next_attempt(project):
         agent = Agent(LLM("m", server.url), project, allow_edits=True)
         agent.ask(REPAIR)
     assert ["it should add" in str(request) for request in server.requests] == [False, True]
+
+
+def test_a_small_model_is_shown_what_a_question_describes_in_place_of_tools(project):
+    write_files(project, {f"other{n}.py": f"def other():\n    return {n}\n" for n in range(9)})
+    write_files(project, {"bill.py": 'def total(net):\n    """With tax, rounded."""\n    return round(net * 1.2)\n'})
+    with ModelServer("In total.", pages=SMALL) as server:
+        Agent(LLM("m", server.url), project).ask("where is tax rounded?")
+    assert (
+        "tools" in server.requests[0],
+        "round(net" in str(server.requests),
+        "def other" in str(server.requests),
+    ) == (False, True, False)
+
+
+def test_a_small_model_makes_a_change_in_a_code_block_or_else_gets_tools(project):
+    replies = (
+        "calc.py\n```python\ndef mul(a, b):\n    return a * b\n```",
+        "Sure.",
+        call("bash", command="rm calc.py"),
+        "ok",
+    )
+    with ModelServer(*replies, pages=SMALL) as server:
+        agent = Agent(LLM("m", server.url), project, allow_edits=True, check=False)
+        agent.ask("add mul to calc.py")
+        assert (project / "calc.py").read_text().count("def ") == 2
+        assert agent.ask("delete calc.py").changed_files == ["calc.py"]
+    assert ["tools" in request for request in server.requests] == [False, False, True, True]
+
+
+def test_a_change_that_was_only_talked_about_is_pointed_out(project):
+    events = Agent(ScriptedModel("Added."), project, allow_edits=True).run("add a mul function")
+    assert "No file was changed." in map(str, events)
+
+
+def test_a_bare_code_block_becomes_the_new_file_that_was_asked_for(project):
+    with ModelServer(
+        "Here you are.\n\n```python\nprint('hi')\n```\n\n```python\nimport hello\n```", pages=SMALL
+    ) as server:
+        Agent(LLM("m", server.url), project, allow_edits=True, check=False).ask("create hello.py")
+    assert (project / "hello.py").read_text() == "print('hi')\n"
