@@ -21,7 +21,7 @@ def new_call(name: str, arguments: Json) -> Call:
 def recover(text: str, tools: Collection[str], at_work: bool) -> tuple[str, list[Call]]:
     """The prose before the calls in `text`, and the calls. An example quoted in prose is never one.
 
-    A call counts when it is the whole reply, or in the chat template's own tags outside a code fence. When the model
+    A call counts when it opens the reply, or is in the chat template's own tags outside a code fence. When the model
     is `at_work` on a change, so does one on its own line that the line before announces.
     """
     if "name" not in text and "<function=" not in text:  # spares most replies the patterns below
@@ -31,6 +31,9 @@ def recover(text: str, tools: Collection[str], at_work: bool) -> tuple[str, list
     tags = [tag for tag in re.finditer(_TAGGED, text) if not _is_quoted(text[: tag.start()])]
     if tagged := [call for tag in tags for call in _calls(tag[1], tools)]:
         return text[: tags[0].start()].strip(), tagged
+    first, _, rest = text.strip().partition("\n\n")
+    if (opening := _calls(first.strip("()"), tools)) and not re.search(_ILLUSTRATION, rest[:300]):
+        return "", opening  # What follows is the model's guess at the result.
     if at_work and (line := re.search(r'(?m)^\{\s*"name"(?s:.*?)\}[ \t]*(?=\n\n|\n?\Z)', text)):
         before = text[: line.start()].strip()
         if re.search(_ANNOUNCEMENT, before[-300:]) and not _is_quoted(before) and (found := _calls(line[0], tools)):

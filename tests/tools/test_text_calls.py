@@ -19,6 +19,7 @@ RECORDED = Path(__file__).parents[3] / "shared/real-model/bad-calls.jsonl"
         f"Removing it.\n<tool_call>\n{CALL}\n</tool_call>",
         f"<tool_call>{CALL}",
         "<tool_call>\n<function=bash>\n<parameter=command>\nrm x\n</parameter>\n</function>\n</tool_call>",
+        f"({CALL})\n\nIt is gone.",
         f"Let me remove it:\n\n{CALL}",
     ],
 )
@@ -36,6 +37,7 @@ def test_a_call_written_as_text_is_recovered(reply):
         f"The README shows:\n```\n<tool_call>{CALL}</tool_call>\n```",
         f"Let me quote it:\n```json\n{CALL}\n```\nThat is all.",
         f"The tag `<tool_call>{CALL}</tool_call>` is what it prints.",
+        f"{CALL}\n\nThat is what a call looks like.",
         CALL.replace("bash", "launch"),
         '{"name": "bash"}',
         '<tool_call>{"name": "bash", "arguments": {"command": "rm -rf bui',
