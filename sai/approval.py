@@ -41,7 +41,8 @@ class Decision(NamedTuple):
         return self.approved
 
 
-Approve = Callable[[ApprovalRequest], bool | Decision | Awaitable[bool | Decision]]
+Answer = bool | Decision | Literal["always"]
+Approve = Callable[[ApprovalRequest], Answer | Awaitable[Answer]]
 
 
 class Refused(ToolError):
@@ -157,6 +158,8 @@ _NO_RIGHTS = "nobody to ask; pass --allow-edits and --allow-command to allow it"
 async def _answer_of(approve: Approve, request: ApprovalRequest) -> Decision:
     given = approve(request) if inspect.iscoroutinefunction(approve) else await on_caller_thread(approve, request)
     given = await given if inspect.isawaitable(given) else given
+    if given == "always":
+        return Decision(True, always=True)
     if not isinstance(given, bool | Decision | None):  # The "n" from an input() is truthy too.
         raise TypeError(f"it must return a bool or a Decision, not {type(given).__name__}")
     return given if isinstance(given, Decision) else Decision(bool(given))

@@ -62,13 +62,14 @@ def test_feedback_reaches_the_model_and_a_revision_is_asked_about(project):
     assert (project / "a.txt").read_text() == "three\n"
 
 
-def test_always_lasts_the_conversation(project):
+@pytest.mark.parametrize("always", [Decision(True, always=True), "always"])
+def test_always_lasts_the_conversation(project, always):
     asked = []
     writes = [reply for name in "xyz" for reply in (call("write", path=name, content=name), "ok")]
 
     async def approve(request):
         asked.append(request.paths[0])
-        return Decision(True, always=True)
+        return always
 
     agent = Agent(ScriptedModel(*writes), project, approve=approve)
     agent.ask("add x")
