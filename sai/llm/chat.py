@@ -20,7 +20,7 @@ class Chat(Wire):
     path = "/chat/completions"
     extras: ClassVar = {
         "stream_options": "stream_options|include_usage",
-        "response_format": "response.format|json.schema|grammar",
+        "response_format": "response.(format|schema)|json.schema|grammar",
         "stop": r"\bstop\b",
     }
 
@@ -55,8 +55,9 @@ class Chat(Wire):
         results = [message for message in turn if message.role == "tool"]
         if turn[0].role == "assistant":
             yield self._assistant(turn[0])
-        for result in results:
-            yield {"role": "tool", "tool_call_id": result.call_id, "content": result.content}
+        for call, result in zip(turn[0].calls, results, strict=True):
+            named = {"name": call.name} if "named_results" in self.provider.quirks else {}
+            yield {"role": "tool", "tool_call_id": result.call_id, "content": result.content} | named
         # A tool message cannot hold an image, so the user's next one does.
         images = [image for message in turn if message.role != "assistant" for image in message.images]
         if turn[-1].role == "user" or images:
@@ -79,7 +80,9 @@ class Chat(Wire):
             calls[0]["extra_content"] = UNSIGNED
         for call, extra in zip(calls, replay.get("extra_content", ()), strict=False):
             call |= present(extra_content=extra)
-        item = {"role": "assistant", "content": message.content}
+        # Hosts and proxies of Claude may refuse an empty text; a local chat template may fail on a null.
+        hosted = self.provider.prices or "claude" in self.model
+        item = {"role": "assistant", "content": message.content or (None if hosted else "")}
         if "reasoning_content" in self.provider.quirks:
             # Moonshot takes an empty one for a missing one.
             item["reasoning_content"] = (message.thought and message.thought.text) or " "

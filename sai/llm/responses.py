@@ -15,7 +15,7 @@ class Responses(Wire):
     history_field = "input"
     extras: ClassVar = {
         "text": r"text\.format|response.format|json.schema",
-        "include": "encrypted content|['\"`]include['\"`]",
+        "include": "encrypted content is not supported|['\"`]include['\"`]",
         "reasoning.summary": "summar",
     }
 

@@ -36,6 +36,9 @@ def _plain(schema: Json) -> Json:
     schema = {key: value for key, value in schema.items() if key not in _NOT_PLAIN}
     if "const" in schema:
         schema["enum"] = [schema.pop("const")]
+    if isinstance(schema.get("type"), list):
+        kinds = schema.pop("type")
+        schema.setdefault("anyOf", [{"type": kind} for kind in kinds])
     if "anyOf" in schema and "type" in schema:
         kind = {"type": schema.pop("type")}
         schema["anyOf"] = [kind | choice for choice in schema["anyOf"]]

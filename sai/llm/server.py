@@ -27,6 +27,8 @@ HOSTED_SECONDS = 600
 LOCAL_SECONDS = 1800
 """A CPU can take this long over a prompt before the first token."""
 _REFUSES_IMAGES = r"image|multi.?modal|vision\b|content\W* must be a string"
+_REFUSES_REASONING = r"signature|encrypted.content"
+"""Signed reasoning is bound to an account, so a new key or a gateway's other upstream cannot read it."""
 _MALFORMED = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, RecursionError)
 
 
@@ -44,6 +46,7 @@ class Server(Backend):
         self._gauge = Gauge()
         self._refused: set[str] = set()
         self._refused_images: set[Image] = set()
+        self._refused_replays: set[bytes] = set()
         self._has_answered = False
 
     async def describe(self) -> ModelInfo:
@@ -57,10 +60,10 @@ class Server(Backend):
         await self.endpoint.http.aclose()
 
     async def send(self, prompt: Prompt, tuning: Tuning, emit: Emit) -> Reply:
-        """Two refusals would recur at every later request, so they are put right here."""
+        """Some refusals would recur at every later request, so they are put right here."""
         while True:
-            if self._refused_images:
-                prompt = prompt._replace(messages=[_without(self._refused_images, each) for each in prompt.messages])
+            if self._refused_images or self._refused_replays:
+                prompt = prompt._replace(messages=[self._without_refused(each) for each in prompt.messages])
             was_chat = isinstance(self._wire, Chat)
             try:
                 return await self._send(prompt, tuning, emit)
@@ -68,13 +71,27 @@ class Server(Backend):
                 if error.kind != "bad_request":
                     raise
                 images = {image for message in prompt.messages for image in message.images}
-                if was_chat and "/v1/responses" in str(error):  # An Azure deployment's name need not tell its model.
+                replays = set(filter(None, map(_replay_of, prompt.messages)))
+                reason = str(error).removeprefix(self.name).lower()
+                if was_chat and "/v1/responses" in reason:  # An Azure deployment's name need not tell its model.
                     self._speak(_wire(self.endpoint.provider._replace(wire="responses"), self.model))
-                elif images and re.search(_REFUSES_IMAGES, str(error).removeprefix(self.name), re.IGNORECASE):
+                elif replays and re.search(_REFUSES_REASONING, reason):
+                    self._refused_replays |= replays
+                    await emit(Notice("retry", f"{self.name} refused its earlier reasoning; going on without it"))
+                elif images and re.search(_REFUSES_IMAGES, reason):
                     self._refused_images |= images
                     await emit(Notice("warning", f"{error}; going on without the images"))
                 else:
                     raise
+
+    def _without_refused(self, message: Message) -> Message:
+        if _replay_of(message) in self._refused_replays:
+            message = message._replace(thought=None)
+        kept = tuple(image for image in message.images if image not in self._refused_images)
+        if kept == message.images:
+            return message
+        text = f"{message.content}\n[An image is left out: you cannot be sent it.]"
+        return message._replace(images=kept, content=text)
 
     def _speak(self, wire: Wire) -> None:
         self._wire = wire
@@ -232,11 +249,8 @@ def _wire(provider: Provider, model: str) -> Wire:
     return Chat(provider, model)
 
 
-def _without(images: set[Image], message: Message) -> Message:
-    kept = tuple(image for image in message.images if image not in images)
-    if kept == message.images:
-        return message
-    return message._replace(images=kept, content=f"{message.content}\n[An image is left out: you cannot be sent it.]")
+def _replay_of(message: Message) -> bytes:
+    return dumps(message.thought.replay) if message.thought and message.thought.replay else b""
 
 
 def _error_in(event: Any) -> Any:

@@ -11,7 +11,7 @@ from sai import LLM, Agent, Notice, tool
 from sai.cli.commands import models
 from sai.core.messages import Image, Message
 from sai.llm import connection
-from support.exchanges import OK
+from support.exchanges import OK, messages_events, responses_events
 from support.model_server import SSE, ModelServer, Raw, chunk, sse, stream_of
 
 
@@ -115,3 +115,28 @@ def test_models_lists_more_than_the_first_page(tmp_path, capsys):
     with ModelServer(pages=pages) as server:
         models.run(argparse.Namespace(folder=tmp_path, profile=None, provider=None, model=None, base_url=server.url))
     assert capsys.readouterr().out.split() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("wire", "events", "reason"),
+    [
+        (
+            "responses",
+            responses_events(
+                {"type": "reasoning", "encrypted_content": "sealed"}, {"type": "message", "content": [{"text": "a"}]}
+            ),
+            "The encrypted content seal...aled could not be verified.",
+        ),
+        (
+            "messages",
+            messages_events({"type": "thinking", "signature": "sealed"}, {"type": "text", "text": "a"}),
+            "messages.1.content.0: Invalid `signature` in `thinking` block.",
+        ),
+    ],
+)
+def test_reasoning_that_the_provider_refuses_does_not_end_the_conversation(wire, events, reason):
+    with ModelServer(Raw(body=sse(*events)), refusal(reason), OK[wire], OK[wire]) as server:
+        agent = Agent(LLM("m", server.url, wire=wire))
+        assert [agent.ask(prompt).answer for prompt in ("one", "two", "three")] == ["a", "ok", "ok"]
+    assert ["sealed" in json.dumps(request) for request in server.requests] == [False, True, False, False]
+    assert server.requests[-1].keys() == server.requests[0].keys()

@@ -194,3 +194,12 @@ def test_a_long_history_is_not_encoded_again():
 
 async def test_claude_behind_a_router_gets_ids_that_anthropic_accepts():
     assert "functions.read:0" not in json.dumps(await sent("openrouter/anthropic/claude-sonnet-5.6", FULL))
+
+
+async def test_gemini_gets_named_results_no_empty_text_and_no_list_of_types():
+    tool = ToolSpec("find", "Find.", {"properties": {"limit": {"type": ["integer", "null"]}}})
+    called = Message("assistant", "", (Call("c", "find", "{}"),))
+    body = await sent("gemini/m", Prompt("", [Message("user", "go"), called], [tool]))
+    assert (body["messages"][1]["content"], body["messages"][2]["name"]) == (None, "find")
+    limit = body["tools"][0]["function"]["parameters"]["properties"]["limit"]
+    assert limit == {"anyOf": [{"type": "integer"}, {"type": "null"}]}
