@@ -5,6 +5,7 @@ import logging
 import os
 import time
 from contextlib import aclosing
+from dataclasses import replace
 
 from sai.agent.agent import Agent
 from sai.agent.request import Ask
@@ -28,19 +29,27 @@ class Run:
         self._turn = turn
         self._approval_timeout = approval_timeout
         self._claim: asyncio.Task[bool] | None = None
-        self._stopped = False
+        self._began = time.monotonic()
+        self._alarm: asyncio.TimerHandle | None = None
+        self._overdue = self._stopped = False
 
     async def answer(self, ask: Ask, attachments: list[str]) -> Result:
         """Feed every event but the Result."""
         self.agent.unsaid += attachments
         try:
-            return await self._follow(ask)
+            result = await self._follow(ask)
+            if self._overdue and result.stop_reason == "stopped":
+                limit = f"the time limit of {self.agent.settings.timeout:g} s, counting the wait for another thread"
+                return replace(result, stop_reason="limit", error=f"reached {limit}; raise it with --timeout")
+            return result
         except SaiError as error:
             return Result(stop_reason="error", session=self.feed.thread, error=str(error))
         except Exception as error:  # Every stream must end with a Result.
             logging.getLogger(__name__).exception("a run failed")
             return Result(stop_reason="error", session=self.feed.thread, error=repr(error))
         finally:
+            if self._alarm:
+                self._alarm.cancel()
             self.agent.unsaid.clear()
             if self._claim and not self._claim.cancelled():
                 self._turn.release()
@@ -65,40 +74,40 @@ class Run:
             self.feed.add({"type": "approval_result", "id": name, **outcome})
         return decision
 
+    def _expire(self) -> None:
+        if not self._stopped:
+            self._overdue = True
+            self.stop()
+
     async def _follow(self, ask: Ask) -> Result:
         agent = self.agent
         may_write, readers = False, set()
-        seconds = agent.settings.timeout
         if agent.desk:
             chosen = route(ask.text, agent.specialists, agent.current_specialist)
             may_write = not (agent.pinned or chosen.specialist).read_only
             readers = {tool.spec.name for tool in (*agent.desk.tools, *agent.equipment.tools) if tool.parallel}
             if may_write and (chosen.change or chosen.repair):
-                await self._take_turn(seconds)
+                await self._take_turn()
         if self._stopped:
             return Result(stop_reason="stopped", session=self.feed.thread)
-        if self._claim and self._claim.cancelled():
-            error = f"reached the time limit of {seconds:g} s while another thread worked in this folder"
-            return Result(stop_reason="limit", session=self.feed.thread, error=error)
-        began = None
         async with aclosing(agent.events(ask)) as events:
             async for event in events:
-                began = began or time.monotonic()  # After the request's own clock, so that it gives up first.
                 if not isinstance(event, Result):
                     self.feed.add(to_json(event))
                 if may_write and isinstance(event, ToolCall) and event.name not in readers:
-                    # The call waits until the next event is asked for.
-                    await self._take_turn(seconds and began + seconds - time.monotonic())
+                    await self._take_turn()  # The call waits until the next event is asked for.
         assert isinstance(event, Result)
         return event
 
-    async def _take_turn(self, seconds: float | None) -> None:
-        """Returns with the turn, or because the run was stopped or is out of time."""
+    async def _take_turn(self) -> None:
+        """Returns with the turn, or because the run was stopped."""
         if self._claim or self._stopped:
             return
-        if self._turn.locked():
-            self.feed.add(to_json(Notice("progress", "Waiting for another thread to finish its work in this folder.")))
         self._claim = asyncio.create_task(self._turn.acquire())
-        await asyncio.wait([self._claim], timeout=seconds)
-        if self._claim.cancel():
-            await asyncio.wait([self._claim])
+        await asyncio.sleep(0)
+        if self._claim.done():
+            return
+        self.feed.add(to_json(Notice("progress", "Waiting for another thread to finish its work in this folder.")))
+        if seconds := self.agent.settings.timeout:  # The agent's own clock may not have started, and ends no wait.
+            self._alarm = asyncio.get_running_loop().call_later(self._began + seconds - time.monotonic(), self._expire)
+        await asyncio.wait([self._claim])

@@ -83,6 +83,23 @@ def test_the_time_limit_holds_in_the_queue(mounted, project, request_text):
     assert list(project.iterdir()) == []
 
 
+def test_the_wait_in_the_queue_counts_towards_the_time_limit(mounted, project):
+    gate = threading.Event()
+    client = mounted(
+        ScriptedModel(write("a.txt"), lambda _: gate.wait(60) and "ok"), agent=(options := {"folder": project})
+    )
+    holder = client.thread()
+    with client.follow(holder, "create a.txt") as first:
+        first.until("approval_request")
+        options["timeout"] = 1
+        with client.follow(client.thread(), "create b.txt") as second:
+            second.until("notice", "Waiting")
+            client.post(f"{holder}/cancel")
+            result = second.until("result")
+    gate.set()
+    assert (result["stop_reason"], "counting the wait" in result["error"]) == ("limit", True)
+
+
 def test_a_thread_cannot_write_away_what_another_changed_between_its_messages(mounted, project):
     (project / "a.txt").write_text("old\n")
     read = call("read", path="a.txt")
