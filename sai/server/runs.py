@@ -10,6 +10,7 @@ from fastapi import HTTPException
 from sai.agent.agent import Agent
 from sai.agent.request import Ask
 from sai.approval import ApprovalRequest, Decision
+from sai.core import open_files
 from sai.core.events import Result, to_json
 from sai.server.feed import Feed
 from sai.server.run import Run
@@ -41,8 +42,7 @@ class Runs:
 
     def start(self, thread: str, user: str, ask: Ask, attachments: list[str]) -> Feed:
         self.require_idle(thread)
-        if len(self.active) >= MAX_RUNS:
-            raise HTTPException(429, f"{MAX_RUNS} runs are in progress; try again soon", {"Retry-After": "1"})
+        self._require_room()
         with self._store.lock(thread):  # Another process may be using the session.
             if not self._store.stat(thread):
                 raise HTTPException(404, "the thread has been deleted")
@@ -75,6 +75,15 @@ class Runs:
         self._agents.pop(thread, None)
         for feed in self.feeds(thread):
             self._drop(feed.id)
+
+    def _require_room(self) -> None:
+        """Past the limit on open files, runs in progress could no longer save their threads."""
+        runs, folders = len(self.active) + 1, len({run.agent.root for run in self.active.values()}) + 1
+        if runs > MAX_RUNS:
+            raise HTTPException(429, f"{MAX_RUNS} runs are in progress; try again soon", {"Retry-After": "1"})
+        if open_files.BASE + runs * open_files.PER_REQUEST + folders * open_files.PER_EDITOR > open_files.limit():
+            problem = f"the server's limit of {open_files.limit()} open files leaves no room for another run"
+            raise HTTPException(429, f"{problem}; try again soon, or raise its `ulimit -n`", {"Retry-After": "1"})
 
     def _new_agent(self, thread: str, user: str) -> Agent:
         async def approve(request: ApprovalRequest) -> Decision:

@@ -1,10 +1,12 @@
 import os
+import resource
 import sys
 
 from batch.rig import COST, KEY, Model, batch, branches, task, write_tasks
 
 from sai.cli.main import dispatch
 from sai.testing import call
+from support.command import sai
 from support.projects import git, write_files
 
 
@@ -87,3 +89,11 @@ def test_a_missing_extra_is_named(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "dbos", None)
     assert dispatch(["batch", "tasks.jsonl"]) == 2
     assert 'pip install ".[batch]"' in capsys.readouterr().err
+
+
+def test_too_many_jobs_for_the_limit_on_open_files_is_said_before_anything_starts(repository):
+    tasks = write_tasks(repository.parent, *map(task, "abcdefgh"))
+    with Model() as model:
+        command = ["batch", str(tasks), "-j", "8", "-m", "scripted", "--base-url", model.url]
+        ran = sai(*command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 100)))
+    assert (ran.returncode, "--jobs 2" in ran.stderr, model.requests) == (2, True, [])

@@ -90,8 +90,10 @@ def served(project):
     """Starts `sai serve`. Gives its process and a client."""
     with ExitStack() as tidy:
 
-        def start(model, *flags, token=""):
+        def start(model, *flags, token="", ulimit=""):
             command = [*SAI, "serve", "--port", "0", "-C", project, "-m", "scripted", "--base-url", model.url, *flags]
+            if ulimit:
+                command = ["sh", "-c", f'ulimit {ulimit} && exec "$@"', "sh", *command]
             environment = os.environ | {"SAI_SERVER_TOKEN": token}
             process = tidy.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment))
             tidy.callback(process.kill)

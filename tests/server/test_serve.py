@@ -1,5 +1,8 @@
 import subprocess
 import sys
+from contextlib import ExitStack
+
+import pytest
 
 from sai.server.service import listen
 from sai.testing import call
@@ -56,6 +59,17 @@ def test_audio_goes_to_the_configured_server_whatever_model_is_named(served):
         }
         assert b"local/ear" in model.requests[1]
         assert [client.post("/audio/speech", json={"input": "hi"}).status_code for _ in "12"] == [400, 502]
+
+
+@pytest.mark.parametrize(("ulimit", "refused"), [("-Sn 96", False), ("-n 96", True)])
+def test_the_limit_on_open_files_is_raised_or_else_turns_runs_away(served, ulimit, refused):
+    with ModelServer(*[Stall()] * 12) as model, ExitStack() as streams:
+        _, client = served(model, ulimit=ulimit)
+        for _ in range(12):
+            request = client.stream("POST", f"{client.thread()}/messages/stream", json={"content": "hello"})
+            last = streams.enter_context(request)
+        assert last.status_code == (429 if refused else 200)
+        assert not refused or b"ulimit -n" in last.read()
 
 
 def test_a_port_in_use_names_the_remedy(project):

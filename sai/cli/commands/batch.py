@@ -15,6 +15,7 @@ from sai.cli.options import add_agent_options, settings_from
 from sai.config import sources
 from sai.config.models import llm_from
 from sai.config.settings import Settings
+from sai.core import open_files
 from sai.core.errors import ConfigError
 from sai.core.events import EXIT_CODES, Result, to_json
 from sai.core.messages import Json
@@ -41,6 +42,7 @@ def run(args: argparse.Namespace) -> int:
     _check_numbers(args)
     path = Path(args.folder, os.path.expanduser(args.tasks)).expanduser().absolute()
     tasks = read_tasks(path)
+    _make_room(min(args.jobs, len(tasks)))
     profile = args.profile or os.environ.get("SAI_PROFILE") or "default"
     args.allow_edits = args.allow_edits or sources.from_profile(profile).get("allow_edits", True)
     llm = llm_from(settings_from(args))
@@ -82,6 +84,16 @@ def _check_numbers(args: argparse.Namespace) -> None:
     for option, value in (("--rate", args.rate), ("--budget", args.budget)):
         if value is not None and not 0 < value < math.inf:
             raise ConfigError(f"{option} is {value:g}; give a number above 0")
+
+
+def _make_room(jobs: int) -> None:
+    each = open_files.PER_REQUEST + open_files.PER_EDITOR
+    needed = open_files.BASE + jobs * each
+    open_files.raise_limit(needed)
+    if (limit := open_files.limit()) < needed:
+        fitting = (limit - open_files.BASE) // each
+        remedy = "raise `ulimit -n`" + (f", or use --jobs {fitting}" if fitting > 0 else "")
+        raise ConfigError(f"running {counted(jobs, 'task')} at once takes {needed} open files, not {limit}; {remedy}")
 
 
 def _say(line: str) -> None:

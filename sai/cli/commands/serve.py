@@ -13,9 +13,13 @@ from sai.agent.agent import Agent
 from sai.cli.options import add_agent_options, settings_from
 from sai.config.models import llm_from, provider_in
 from sai.config.settings import Settings
+from sai.core import open_files
 from sai.core.errors import ConfigError
 from sai.llm.keys import find_key
 from sai.llm.llm import LLM
+
+OPEN_FILES = 10_000
+"""For the most runs and many more connections. macOS allows 10,240."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +54,7 @@ def run(args: argparse.Namespace) -> int:
         speech=_audio_model(settings, args.speech_model, "--speech-model"),
         transcription=_audio_model(settings, args.transcription_model, "--transcription-model"),
     )
+    open_files.raise_limit(OPEN_FILES)
     with listen(args.host, args.port) as listener, suppress(KeyboardInterrupt):
         host, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(host).is_loopback:
