@@ -3,15 +3,17 @@
 import json
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from re import _parser  # type: ignore[attr-defined]
-from typing import Any
 
 from sai.core.decoding import decode, with_lf
 from sai.workspace.tree import Tree
 
 MAX_FILE_BYTES = 50_000_000
 WIDTH = 240
+# An escape, a class, a group's opening or one character; then what repeats it.
+_TOKEN = r"(?s)(\\.|\[\^?\]?(?:\\.|[^\]])*\]|\(\?:|.)((?:[*+?]|\{[\d,]*\})*)"
+_LITERAL = r"(?=[ -~]+\Z)(?:\\\W|[^\\.^$\[(])"
 
 Found = list[tuple[str, int, list[tuple[int, str]]]]
 """For each file: its path, how many lines match, and those to show, with their numbers."""
@@ -53,19 +55,24 @@ def matches(root: str, pattern: str, paths: list[str], limit: int, budget: float
 
 def needles(pattern: str) -> list[str]:
     """Plain ASCII texts, one of which is in every match. The empty text is among them if nothing better is known."""
+    pattern = pattern.removeprefix("(?i)")
+    if re.search(r"\(\?[^:]|\\[\dxuUN]", pattern):  # flags, look-arounds and long escapes
+        return [""]
+    return _group_needles(iter(re.findall(_TOKEN, pattern)))
 
-    def best(items: Any) -> list[str]:
-        choices, run = [[""]], ""
-        for kind, value in items:
-            run = run + chr(value) if kind is _parser.LITERAL and " " <= chr(value) <= "~" else ""
-            choices.append([run])
-            if kind is _parser.BRANCH:
-                choices.append([needle for branch in value[1] for needle in best(branch)])
-            elif kind is _parser.SUBPATTERN and not value[1]:  # a group that adds no flag
-                choices.append(best(value[3]))
-        return max(choices, key=lambda choice: min(map(len, choice)))
 
-    return best(_parser.parse(pattern))
+def _group_needles(tokens: Iterator[tuple[str, str]]) -> list[str]:
+    """Takes tokens up to the end of the group. Each branch gives the choice whose shortest text is longest."""
+    branches, run = [[[""]]], ""
+    for atom, repeat in tokens:
+        if atom == ")":
+            branches = [[[""]]] if repeat else branches
+            break
+        run = run + atom[-1] if atom != "|" and not repeat and re.fullmatch(_LITERAL, atom) else ""
+        if atom == "|":
+            branches.append([])
+        branches[-1].append(_group_needles(tokens) if atom[0] == "(" else [run])
+    return [text for choices in branches for text in max(choices, key=lambda texts: min(map(len, texts)))]
 
 
 def _worst_case(pattern: str) -> tuple[int, int]:

@@ -104,7 +104,10 @@ async def test_search_answers_the_same_without_ripgrep(desk, monkeypatch, patter
 
 
 @given(
-    st.lists(st.sampled_from([*"abA.|?*^é", "(a|bb)", "(?i:a)", "(?!b)", "(ab)?", "[ab]"]), max_size=6), st.text("abAé")
+    st.lists(
+        st.sampled_from([*"abA.|?*^é", "(a|bb)", "(?i:a)", "(?!b)", "(ab)?", "[ab]", "{0}", "(?:a", ")"]), max_size=6
+    ),
+    st.text("abAé"),
 )
 def test_no_match_lacks_a_needle(parts, line):
     with suppress(re.error):
