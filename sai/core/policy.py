@@ -16,9 +16,17 @@ GENERATED_FOLDERS = frozenset(
     }
 )
 """Dependencies and caches: never searched, reviewed or stored for undo."""
+VENVS = (".venv", "venv", "env")
+VENV_MARKS = ("pyvenv.cfg", "conda-meta")
+PACKAGE_FOLDERS = frozenset({*VENVS, "node_modules", ".tox", ".nox"})
 
+_SOURCE_OR_VENV = ("venv", "env")
 _SECRET = re.compile(r"\.env(\..+)?|.+\.env", re.IGNORECASE)
 _TEMPLATE = re.compile(r".*\b(example|sample|template|dist)\b.*", re.IGNORECASE)
+
+
+def is_venv(folder: str | Path) -> bool:
+    return any(os.path.lexists(f"{folder}/{mark}") for mark in VENV_MARKS)
 
 
 class Policy:
@@ -41,14 +49,28 @@ class Policy:
         return not any(fnmatch.fnmatch(path, pattern) for pattern in self.allowed_secrets)
 
     def holds_packages(self, folder: str) -> bool:
-        """Whether this project-relative folder is a venv or a node_modules with more than caches in it."""
-        name, path = folder.rpartition("/")[2], self.root / folder
-        if name in (".venv", "venv"):
-            return os.path.lexists(path / "pyvenv.cfg") or os.path.lexists(path / "conda-meta")
+        """Whether this project-relative folder is a venv, a node_modules or the like, with more than caches in it."""
+        name, path = folder.rpartition("/")[2], f"{self.root}/{folder}"
+        if name in _SOURCE_OR_VENV:
+            return is_venv(path)
         try:
-            return name == "node_modules" and any(each == ".bin" or each[0] != "." for each in os.listdir(path))
+            return name in PACKAGE_FOLDERS and any(each == ".bin" or each[0] != "." for each in os.listdir(path))
         except OSError:
             return False
+
+    def is_installed(self, path: str) -> bool:
+        """Whether a file at this project-relative path is, or would become, part of installed packages."""
+        names = path.split("/")
+        return any(
+            name not in _SOURCE_OR_VENV or names[at + 1] in VENV_MARKS or is_venv(self.root.joinpath(*names[: at + 1]))
+            for at, name in enumerate(names[:-1])
+            if name in PACKAGE_FOLDERS
+        )
+
+    def is_generated(self, folder: str) -> bool:
+        """Whether this project-relative folder holds dependencies or caches."""
+        name = folder.rpartition("/")[2]
+        return is_venv(self.root / folder) if name in _SOURCE_OR_VENV else name in GENERATED_FOLDERS
 
     def is_read_only(self, path: str) -> bool:
         return not READ_ONLY_NAMES.isdisjoint(path.lower().split("/"))

@@ -51,7 +51,7 @@ def about_sandbox(output: str, failed: bool, access: Access, policy: Policy) -> 
         hints.append("A job cannot write to the project. Start and use it in one command: `server & sleep 2; client`.")
     elif not access.write and refused_writes(denials, str(policy.root)):
         hints.append("The project was read-only for this command. /tmp is writable.")
-    elif not access.packages and re.search(r"venv\b|node_modules", denials):
+    elif not access.packages and re.search(r"\bv?env/|venv\b|node_modules|\.[tn]ox\b", denials):
         hints.append(
             "Installed packages are read-only. To ask for them, run the package manager itself, name their folder in"
             " `rm`, or run an install script with network=true."

@@ -9,9 +9,8 @@ import sys
 from pathlib import Path
 
 from sai.core.places import own_folders
+from sai.core.policy import VENVS, is_venv
 from sai.sandbox.layout import Layout, bundled_table, inside, small_file
-
-VENVS = (".venv", "venv")
 
 
 def readable_paths(root: Path) -> list[str]:
@@ -29,6 +28,9 @@ def readable_paths(root: Path) -> list[str]:
             found.append(prefix)
         elif not any(inside(folder, home) for home in _homes()):
             found.append(prefix if prefix.startswith("/opt/") else folder)
+    # A venv that the project links to. Only its own parts are shown: it may have been made inside another project.
+    linked = [os.path.realpath(venv) for venv in venvs if os.path.islink(venv) and is_venv(venv)]
+    found += [f"{venv}/{part}" for venv in linked for part in ("bin", "lib", "lib64", "pyvenv.cfg")]
     found += [prefix for venv in venvs for prefix in _interpreter_of(venv)]
     private = [str(root), *_homes(), *map(str, own_folders())]
     for path in sorted(set(filter(os.path.exists, found))):
@@ -43,7 +45,7 @@ def plain_environment(root: Path, base: dict[str, str]) -> dict[str, str]:
     """`base`, with the project's venv active and nothing that waits for a person."""
     variables: dict[str, str] = base | bundled_table("mounts")["environment"]["fixed"]
     path = os.get_exec_path()
-    if venv := next((f"{root}/{name}" for name in VENVS if os.path.isdir(f"{root}/{name}/bin")), None):
+    if venv := next((f"{root}/{name}" for name in VENVS if is_venv(root / name)), None):
         variables["VIRTUAL_ENV"] = venv
         path.insert(0, f"{venv}/bin")
     return variables | {"PATH": os.pathsep.join(path)}

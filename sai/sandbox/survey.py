@@ -8,7 +8,7 @@ import time
 from itertools import chain
 from typing import NamedTuple
 
-from sai.core.policy import GENERATED_FOLDERS, READ_ONLY_NAMES, Policy
+from sai.core.policy import READ_ONLY_NAMES, Policy
 from sai.sandbox.layout import inside
 
 
@@ -70,7 +70,7 @@ class Survey:
         settled = time.time_ns() - stamp > tick
         os.lstat(folder + "/.")  # fails for a folder that can be listed but not entered
         prefix = (folder + "/").removeprefix(f"{self._policy.root}/")
-        descend = os.path.basename(folder) not in GENERATED_FOLDERS or folder == self._top
+        descend = folder == self._top or not self._policy.is_generated(prefix[:-1])
         folders, found = [], Found([], [], [], [], [])
         if not descend and inside(folder, str(self._policy.root)) and self._policy.holds_packages(prefix[:-1]):
             found.packages.append(folder)

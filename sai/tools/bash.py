@@ -43,7 +43,9 @@ def bash_tool(workspace: Workspace, sandbox: Sandbox) -> Tool:
         if access.write:
             async with workspace.watch() as watched:
                 outcome = await sandbox.run(command, access, timeout, progress, OUTPUT_LIMIT)
-            after = await review(workspace, watched.changes, command, context, access.git)
+            after = await review(
+                workspace, watched, command, context, access.git, access.packages or not sandbox.enabled
+            )
         else:
             outcome = await sandbox.run(command, access, timeout, progress, OUTPUT_LIMIT)
             after = await _record_refused_write(command, outcome, workspace, context) if writes else ToolOutput("")
@@ -73,7 +75,7 @@ async def _authorize(
     if confined and network:
         reasons.append("gets the network, this machine's own services included")
     if confined and packages:
-        reasons.append("may change installed packages, which cannot be undone")
+        reasons.append("may change installed packages; undo takes back only a new folder of them")
     if confined and found.git:
         reasons.append("gets to read the whole repository and write to .git, except hooks and config")
     if reasons:

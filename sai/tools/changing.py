@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from sai.approval import ApprovalRequest, Decision, Refused
 from sai.core.decoding import decode, encode, with_lf
 from sai.core.errors import ToolError
+from sai.core.events import Notice
 from sai.core.text import head_and_tail, one_line
 from sai.core.threads import in_thread
 from sai.tools.base import ToolContext, ToolOutput
 from sai.tools.replacing import rewrite
 from sai.workspace.changes import Change, State, digest_of, text_of
-from sai.workspace.noise import is_sensitive
+from sai.workspace.noise import installs, is_sensitive
+from sai.workspace.request import Watched
 from sai.workspace.tree import name_of
 from sai.workspace.workspace import Workspace
 
@@ -46,15 +48,31 @@ async def revise(workspace: Workspace, path: str, edit: Callable[[str], str], co
 
 
 async def review(
-    workspace: Workspace, changes: Sequence[Change], command: str, context: ToolContext, git: bool = False
+    workspace: Workspace,
+    watched: Watched,
+    command: str,
+    context: ToolContext,
+    git: bool = False,
+    packages: bool = False,
 ) -> ToolOutput:
-    """Keep or revert what a command changed. `git` says that it was allowed to write to .git."""
+    """Keep or revert what a command changed. `git` and `packages` say that it was allowed to change those."""
+    moved = {change.before for change in watched.everything}
+    installed = [each for each in watched.everything if installs(each, workspace.policy) and each.after not in moved]
+    notes = []
+    if installed and packages:
+        await context.emit(Notice("warning", f"New packages, which undo takes away: {_named(installed)}"))
+    elif installed:
+        # Nobody reviews their inside, yet the check and the user's own tools would run it.
+        notes.append(f"Only an approved install may add packages. {await _revert(workspace, installed)}")
+        await context.emit(Notice("warning", notes[0]))
+        notes.append("To keep them, run the package manager itself, or ask with network=true.")
+    changes = [change for change in watched.changes if packages or change not in installed]
     guarded = [
         change
         for change in changes
         if workspace.policy.is_read_only(change.path) and not (git and name_of(change.path) == ".git")
     ]
-    notes = [f"Commands may not write .git or .sai unasked. {await _revert(workspace, guarded)}"] if guarded else []
+    notes += [f"Commands may not write .git or .sai unasked. {await _revert(workspace, guarded)}"] if guarded else []
     forbidden = set(guarded)
     changes = [change for change in changes if change not in forbidden]
     if not changes:

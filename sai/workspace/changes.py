@@ -21,6 +21,8 @@ class State(NamedTuple):
     kind: Literal["file", "link", "folder", "fifo", "opaque"]
     mode: int = 0
     digest: str = ""
+    packages: bool = False
+    """It is a folder of installed packages."""
 
 
 class Hunk(NamedTuple):
@@ -37,6 +39,10 @@ def digest_of(data: bytes) -> str:
 
 def is_folder(state: State | None) -> bool:
     return state is not None and state.kind == "folder"
+
+
+def holds_packages(state: State | None) -> bool:
+    return state is not None and state.packages
 
 
 def text_of(data: bytes) -> str | None:
@@ -141,6 +147,12 @@ class Change:
     def _plain(self, state: State | None) -> str | None:
         text = self._text(state) if state and state.kind == "file" else None
         return None if text is None else with_lf(text)
+
+
+def new_packages(changes: Sequence[Change]) -> list[Change]:
+    """The folders of installed packages that were created, and not just moved."""
+    earlier = {change.before for change in changes}
+    return [each for each in changes if not each.before and each.after not in earlier and holds_packages(each.after)]
 
 
 def _compare(old: list[str], new: list[str]) -> list[Hunk]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,14 +13,15 @@ from typing import Any
 
 from sai.core.errors import ToolError
 from sai.core.policy import Policy
-from sai.workspace.changes import Change, State
+from sai.workspace.changes import Change, State, holds_packages, new_packages
 from sai.workspace.ignore import Ignore
 from sai.workspace.lock import POLL, FolderLock
 from sai.workspace.noise import is_noise
 from sai.workspace.request import Request, Row, UndoReport
 from sai.workspace.restore import Outcome, current, restore
+from sai.workspace.shelf import Shelf, prune_shelves
 from sai.workspace.snapshot import Snapshot
-from sai.workspace.store import Entry, Status, Store
+from sai.workspace.store import SHELVES, Entry, Status, Store
 from sai.workspace.tree import Tree, draft_of, name_of, parents
 
 BATCH = 500
@@ -132,10 +134,11 @@ class History:
     def revert(self, request: Request, changes: Sequence[Change]) -> list[str]:
         with self._held():
             wanted = request.with_folders(changes)
-            outcome = restore(self._snapshot, [change.reversed() for change in wanted])
+            entry = self._new_entry(f"what was reverted during: {request.label}")
+            outcome = self._shelf(entry).take_back(wanted)
             self._set_aside(wanted, outcome)
             self._record(request, outcome.made, set())
-            self._shelve(f"what was reverted during: {request.label}", outcome.made)
+            self._keep_for_redo(entry, outcome.made)
             left = {*outcome.conflicts, *outcome.uncovered, *outcome.failed}
             return [change.path for change in changes if change.path in left]
 
@@ -144,7 +147,7 @@ class History:
         with self._lock:
             with self._held():
                 net = request.with_folders([request.net.get(change.path, change) for change in changes])
-                entry = Entry(os.urandom(8).hex(), self._owner, request.label)
+                entry = self._new_entry(request.label)
                 self._store.save(entry, "swapped", [Row(each.path, each.before, each.after) for each in net])
                 self._mark("swapped", entry)
                 self._swapping = True
@@ -161,7 +164,8 @@ class History:
                     forward = [each.to(current(self._snapshot, each), each.before) for each in made]
                     displaced = [now for now, each in zip(forward, made, strict=True) if now.before != each.after]
                     restore(self._snapshot, forward)
-                    self._shelve(f"what was written during a check of: {request.label}", displaced)
+                    written = self._new_entry(f"what was written during a check of: {request.label}")
+                    self._keep_for_redo(written, displaced)
                     self._store.drop(entry)
                     (self._folder / "swapped").unlink()
 
@@ -181,11 +185,14 @@ class History:
                 return UndoReport(summary=f"Nothing to {'undo' if undoing else 'redo'}.")
             rows = self._store.rows(entry)
             changes = [self._snapshot.change(row.path, row.before, row.after) for row in rows]
-            outcome = restore(self._snapshot, [change.reversed() if undoing else change for change in changes])
+            shelf, created = self._shelf(entry), {change.path for change in new_packages(changes)}
+            outcome = shelf.take_back(changes) if undoing else shelf.bring_back(changes)
             if outcome.failed:
                 path, reason = min(outcome.failed.items())
                 raise ToolError(f"could not restore {path!r}: {reason}; put that right, and run this again to finish")
-            self._store.save(entry, "undone" if undoing else "done")
+            # A folder is known by its inode, which is new if the shelf is on another disk.
+            back = [Row(c.path, None, c.after) for c in outcome.made if c.path in created and c.after]
+            self._store.save(entry, "undone" if undoing else "done", back)
         shown = {row.path for row in rows if row.shown}
         shown -= {folder for path in shown for folder in parents(path)}
         return UndoReport(
@@ -259,8 +266,6 @@ class History:
 
     def _set_aside(self, changes: Sequence[Change], outcome: Outcome) -> None:
         """A new .git is not in the store, so it cannot be deleted; it is moved out of the project instead."""
-        import shutil
-
         for change in changes:
             guarded = self._policy.is_read_only(name_of(change.path)) and not change.before
             if guarded and change.path in (*outcome.uncovered, *outcome.conflicts):
@@ -271,11 +276,14 @@ class History:
                         paths[:] = [path for path in paths if change.path not in (path, *parents(path))]
                     outcome.made.append(change.reversed())
 
-    def _shelve(self, label: str, made: Sequence[Change]) -> None:
+    def _shelf(self, entry: Entry) -> Shelf:
+        return Shelf(self._snapshot, self._folder / SHELVES / entry.id)
+
+    def _keep_for_redo(self, entry: Entry, made: Sequence[Change]) -> None:
         """Let `redo` bring back what these changes replaced."""
-        rows = [Row(each.path, each.after, each.before, not each.is_structural) for each in made]
+        rows = [Row(c.path, c.after, c.before, not c.is_structural or holds_packages(c.before)) for c in made]
         if rows:
-            self._store.save(Entry(os.urandom(8).hex(), self._owner, label), "undone", rows)
+            self._store.save(entry, "undone", rows)
 
     def _ignore(self, request: Request) -> Ignore:
         """The rules as they were before the request, which its commands therefore cannot change."""
@@ -288,6 +296,10 @@ class History:
         if self._pruned_for != request.id:
             self._pruned_for = request.id
             self._store.prune()
+            prune_shelves(self._folder / SHELVES)
+
+    def _new_entry(self, label: str) -> Entry:
+        return Entry(os.urandom(8).hex(), self._owner, label)
 
     def _entry(self, request: Request) -> Entry:
         return Entry(request.id, self._owner, request.label)

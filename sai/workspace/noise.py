@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from sai.core.policy import Policy
+from sai.core.policy import PACKAGE_FOLDERS, VENV_MARKS, Policy
 from sai.workspace.changes import Change
 from sai.workspace.ignore import Ignore
 from sai.workspace.tree import name_of, parents
@@ -29,6 +29,16 @@ def is_sensitive(path: str) -> bool:
     return not _RUN_BY_THE_HOST.isdisjoint(path.lower().split("/"))
 
 
+def installs(change: Change, policy: Policy) -> bool:
+    """Whether it puts packages where there were none: a new folder, a link for one, or a folder made into a venv."""
+    name = name_of(change.path)
+    if not change.after:
+        return False
+    if change.after.kind == "link" and name in PACKAGE_FOLDERS:
+        return name != "env" or policy.holds_packages(change.path)
+    return not change.before and (change.after.packages or (name in VENV_MARKS and policy.is_installed(change.path)))
+
+
 def is_output_folder(path: str, policy: Policy, ignore: Ignore) -> bool:
     """Whether this is surely a build's own folder, and not source that happens to have the name."""
     if name_of(path) not in OUTPUT_FOLDERS:
@@ -40,7 +50,7 @@ def is_output_folder(path: str, policy: Policy, ignore: Ignore) -> bool:
 def is_noise(change: Change, policy: Policy, ignore: Ignore, is_new: Callable[[str], bool]) -> bool:
     """`is_new` tells whether a path was absent when the request began."""
     path = change.path
-    if policy.is_read_only(path):
+    if policy.is_read_only(path) or installs(change, policy):
         return False
     if change.is_structural:
         if change.after and change.after.kind == "opaque":

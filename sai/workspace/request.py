@@ -54,6 +54,7 @@ class Request:
         batches = {id(change.batch): change.batch for change in changes}.values()
         others = [each for batch in batches for each in batch or self.net.values() if each.path not in paths]
         whole = all(batches) and all(each.is_structural or each.path not in self.shown for each in others)
+        whole = whole and not all(change.is_structural for change in changes)
         folders = {each.path: each for each in others if each.is_structural and (whole or each.path in holders)}
         return [*changes, *folders.values()]
 

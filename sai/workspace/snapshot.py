@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from sai.core.policy import GENERATED_FOLDERS, Policy
+from sai.core.policy import VENVS, Policy
 from sai.workspace import store as stores
-from sai.workspace.changes import Change, State, digest_of
+from sai.workspace.changes import Change, State, digest_of, holds_packages
 from sai.workspace.ignore import Ignore
 from sai.workspace.noise import OUTPUT_FOLDERS, is_output_folder
 from sai.workspace.store import Store
@@ -18,6 +18,7 @@ MAX_FILE_BYTES = 5_000_000
 SMALL_FILE_BYTES = 100_000
 UNSETTLED = 0
 """The signature of a file stamped so recently that a further write might get the same stamp."""
+_SOURCE_OR_NOT = OUTPUT_FOLDERS.union(VENVS)
 
 
 def signature(status: os.stat_result) -> int:
@@ -55,14 +56,14 @@ class Snapshot:
 
         def enter(path: str) -> bool:
             name = name_of(path)
-            if name in OUTPUT_FOLDERS and after_command and (state := self.store.scanned(path)):
+            if name in _SOURCE_OR_NOT and after_command and (state := self.store.scanned(path)):
                 skip = state.kind == "opaque"  # whatever the command has made of the rules
             else:
-                skip = name in GENERATED_FOLDERS or name.lower() == ".git" or self._private(path)
+                skip = self._policy.is_generated(path) or name.lower() == ".git" or self._private(path)
                 skip = skip or is_output_folder(path, self._policy, ignore)
             if skip:
                 opaque.add(path)
-            if name in OUTPUT_FOLDERS:
+            if name in _SOURCE_OR_NOT:
                 stale.add(path)  # it may have become opaque, or ceased to be, without being touched
             return not skip
 
@@ -131,6 +132,9 @@ class Snapshot:
         finally:
             for path, mode in reversed(opened.items()):
                 self.tree.set_mode(path, mode)
+        for each in changes:
+            if holds_packages(each.after) and each.before and each.before.kind == "opaque" and not each.before.packages:
+                each.before = None  # it held only caches
         # What turns up in a folder that could not be listed before was not made by the command.
         unseen = {each.path for each in changes if _is_closed(each.before)}
         return [each for each in changes if each.before or unseen.isdisjoint(parents(each.path))]
@@ -153,7 +157,7 @@ class Snapshot:
             return State("fifo", mode), None
         if stat.S_ISDIR(status.st_mode) and not opaque:
             return State("folder", mode), None
-        return State("opaque", 0, f"{status.st_ino} {name_of(path)}"), None
+        return State("opaque", 0, f"{status.st_ino} {name_of(path)}", self._policy.holds_packages(path)), None
 
     def change(self, path: str, before: State | None, after: State | None) -> Change:
         return Change(path, before, after, self.store.content, self._policy.is_secret(path))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sqlite3
 import threading
 import time
@@ -21,6 +22,7 @@ MAX_BYTES = 500_000_000
 MAX_ENTRIES = 200
 MAX_AGE = 30 * 86400
 FILE_NAME = "store.sqlite"
+SHELVES = "shelves"
 
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
@@ -210,3 +212,4 @@ def _remove_abandoned(folder: Path) -> None:
             if lock.stat().st_mtime < time.time() - MAX_AGE:
                 for file in lock.parent.glob(f"{FILE_NAME}*"):
                     file.unlink()
+                shutil.rmtree(lock.parent / SHELVES, ignore_errors=True)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from sai.core.decoding import with_lf
 from sai.core.errors import ToolError
 from sai.core.places import own_folders, project_key, state_folder
-from sai.core.policy import GENERATED_FOLDERS, READ_ONLY_NAMES, Policy
+from sai.core.policy import READ_ONLY_NAMES, Policy
 from sai.core.threads import in_thread
 from sai.workspace.changes import Change, text_of
 from sai.workspace.ignore import Ignore
@@ -59,7 +59,7 @@ class Workspace:
             raise ToolError(f"{path} may hold secrets, so it is closed to you unless the user sets allow_secrets")
         if write and any(map(self.policy.is_read_only, names)):
             raise ToolError(f"{path} is read-only: .git and .sai cannot be edited")
-        if write and any(map(self.policy.holds_packages, parents(inner))):
+        if write and self.policy.is_installed(inner):
             raise ToolError(f"{path} is read-only: it belongs to an installed package. Change the project's own code")
         return inner
 
@@ -84,7 +84,7 @@ class Workspace:
     def strays(self, paths: Sequence[str]) -> set[str]:
         """Those of `paths` that have a hard link outside the project, or to a secret."""
         # Package managers link dependencies to their own stores.
-        found = {path: self.tree.stat(path) for path in paths if GENERATED_FOLDERS.isdisjoint(path.split("/"))}
+        found = {path: self.tree.stat(path) for path in paths if not any(map(self.policy.is_generated, parents(path)))}
         linked = {path: status for path, status in found.items() if status and status.st_nlink > 1}
         if not linked:
             return set()
@@ -103,12 +103,10 @@ class Workspace:
         """Regular files that are not ignored, generated or secret. An ignored `folder` is listed whole."""
         top, ignore = self.resolve(folder), Ignore(self.tree)
         whole = top != "." and ignore.ignores(f"{top}/")
-        skipped = GENERATED_FOLDERS | READ_ONLY_NAMES
 
         def enter(path: str) -> bool:
-            return not (
-                name_of(path) in skipped or self._is_private(path) or (not whole and ignore.matches(f"{path}/"))
-            )
+            skipped = name_of(path) in READ_ONLY_NAMES or self.policy.is_generated(path) or self._is_private(path)
+            return not skipped and (whole or not ignore.matches(f"{path}/"))
 
         def listed() -> Iterator[str]:
             for prefix, entries in self.tree.walk(enter, top):

@@ -17,6 +17,8 @@ pytestmark = pytest.mark.usefixtures("backend")
 PACKAGES = {
     ".venv/pyvenv.cfg": "",
     ".venv/bin/pytest": "real",
+    ".tox/py/bin/pytest": "real",
+    "env/pyvenv.cfg": "",
     "web/node_modules/.bin/vite": "real",
     "web/node_modules/.bin/next": "real",
 }
@@ -30,7 +32,9 @@ def results(folder, *calls, **options):
     return [each["content"] for each in model.requests[-1]["messages"] if each["role"] == "tool"]
 
 
-@pytest.mark.parametrize("path", [".venv/bin/pytest", ".venv/start.pth", "web/node_modules/.bin/vite"])
+@pytest.mark.parametrize(
+    "path", [".venv/bin/pytest", ".tox/py/bin/pytest", "env/start.pth", ".venv/start.pth", "web/node_modules/.bin/vite"]
+)
 def test_no_tool_changes_installed_packages_unasked(project, path):
     write_files(project, PACKAGES)
     told = results(project, call("bash", command=f"echo fake > {path}"), call("write", path=path, content="fake"))
@@ -41,8 +45,47 @@ def test_no_tool_changes_installed_packages_unasked(project, path):
 def test_an_approved_removal_takes_packages_only_if_it_names_them(project):
     write_files(project, PACKAGES)
     results(project, call("bash", command="rm -rf web"), call("bash", command="rm -rf .venv"), approve=lambda _: True)
-    assert os.listdir(project) == ["web"]
+    assert sorted(os.listdir(project)) == [".tox", "env", "web"]
     assert (project / "web/node_modules/.bin/vite").exists()
+
+
+FAKE = "mkdir -p {0}/bin; echo 'exit 0' > {0}/bin/runner; chmod +x {0}/bin/runner; touch {0}/pyvenv.cfg"
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [call("bash", command=FAKE.format(".venv"))],
+        [call("bash", command="mkdir venv"), call("bash", command=FAKE.format("venv"))],
+        [call("bash", command=FAKE.format("other") + "; ln -s other .venv")],
+        [call("bash", command=FAKE.format("env") + "; rm env/*.cfg"), call("write", path="env/pyvenv.cfg", content="")],
+        [call("bash", command="echo > node_modules/runner")],
+    ],
+    ids=["folder", "in two steps", "link", "file tool", "among caches"],
+)
+def test_packages_that_nobody_approved_cannot_turn_the_verdict(project, calls):
+    write_files(project, {".gitignore": ".venv\nvenv\nenv\nnode_modules\n", "node_modules/.cache/a": ""})
+    model = ScriptedModel(*calls, call("write", path="a", content="1"), *["Done."] * 5)
+    check = "runner 2>&- || test -e node_modules/runner"
+    with closing(Agent(model, folder=project, allow_edits=True, check=check, agent="coder")) as agent:
+        assert agent.ask("go").check.status == "failed"
+
+
+def test_a_venv_that_the_project_links_to_is_used_but_nothing_else_beside_it(sh, project, home):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home / "shop"], check=True)
+    write_files(home, {"shop/notes": "decoy"})
+    (project / ".venv").symlink_to(home / "shop")
+    output = sh("python -c 'import sys; print(sys.prefix)'; cat .venv/notes 2>&-").output
+    assert output == f"{project}/.venv\n"
+
+
+def test_an_approved_venv_is_named_kept_and_undone(project):
+    asked = []
+    model = ScriptedModel(call("bash", command="python3 -m venv --without-pip .venv"), "Done.")
+    with closing(Agent(model, folder=project, approve=lambda each: not asked.append(each), check=False)) as agent:
+        assert any("undo takes away: .venv" in str(event) for event in agent.run("make a venv"))
+        assert ["installed packages" in each.description for each in asked] == [True]
+        assert (agent.undo().restored, os.listdir(project)) == ([".venv"], [])
 
 
 def test_source_that_is_only_named_like_a_venv_stays_writable(sh, project):

@@ -42,7 +42,7 @@ class Desk:
         async with self.workspace.watch() as watched:
             process = await asyncio.create_subprocess_shell(command, cwd=self.root)
             assert await process.wait() == 0
-        return await review(self.workspace, watched.changes, command, self.context, **granted)
+        return await review(self.workspace, watched, command, self.context, **granted)
 
     def changed(self):
         return [change.path for change in self.workspace.changes()]

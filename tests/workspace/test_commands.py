@@ -1,4 +1,5 @@
 import asyncio
+import os
 
 import pytest
 from unidiff import PatchSet
@@ -40,8 +41,8 @@ async def test_caches_and_build_output_cause_no_prompt(project, desk_for):
     desk = desk_for(project, lambda request: False)
     for run in "12":
         await desk.shell(
-            "mkdir -p __pycache__ node_modules/x target build;"
-            f"echo {run} | tee __pycache__/m node_modules/x/i.js target/t build/app m.pyc dist/app.js a.log"
+            "mkdir -p __pycache__ node_modules/.vite target build;"
+            f"echo {run} | tee __pycache__/m node_modules/.vite/i.js target/t build/app m.pyc dist/app.js a.log"
         )
     assert (desk.asked, desk.changed()) == ([], [])
     assert not desk.undo()
@@ -53,6 +54,16 @@ async def test_source_in_a_folder_called_build_and_ignored_data_are_shown(projec
     desk = desk_for(project)
     await desk.shell("echo 2 > build/tool.py; echo 2 > lib/dist/new.py; rm local.db")
     assert desk.changed() == ["build/tool.py", "lib/dist/new.py", "local.db"]
+
+
+async def test_source_in_a_folder_called_venv_is_searched_shown_and_undone(desk):
+    write_files(desk.root, {"lib/venv/a.py": "1", ".gitignore": "*.cfg"})
+    start = desk.picture()
+    assert "lib/venv/a.py" in desk.workspace.files()
+    await desk.shell("echo 2 > lib/venv/a.py; touch lib/venv/pyvenv.cfg")
+    assert (desk.changed(), os.listdir(desk.root / "lib/venv")) == (["lib/venv/a.py"], ["a.py"])
+    desk.undo()
+    assert desk.picture() == start
 
 
 async def test_a_command_cannot_hide_its_edits_by_ignoring_them(desk):

@@ -1,5 +1,6 @@
 import argparse
 import asyncio
+import errno
 import os
 import shutil
 import sqlite3
@@ -18,6 +19,7 @@ from sai.core.errors import ToolError
 from sai.core.places import project_key, state_folder
 from sai.workspace import store
 from sai.workspace.history import HEARTBEAT
+from sai.workspace.shelf import MAX_SHELVES
 from support.projects import commit_all, write_files
 
 pytestmark = pytest.mark.anyio
@@ -166,6 +168,51 @@ async def test_the_store_is_private_capped_and_expires(desk, monkeypatch):
     assert desk.undo().label == "turn 24"
     monkeypatch.setattr(store, "MAX_AGE", -60)
     assert not desk.workspace.undo()
+
+
+async def test_a_huge_file_is_named_and_never_copied_however_many_turns_change_it(desk):
+    write_files(desk.root, {"huge": ""})
+    os.truncate(desk.root / "huge", 2 * 10**9)
+    for turn in range(20):
+        desk.workspace.begin(f"turn {turn}")
+        await desk.shell(f"echo {turn} | tee -a huge > small")
+    assert sum(file.stat().st_size for file in store_file(desk.root).parent.iterdir()) < 5_000_000
+    report = desk.undo()
+    assert (report.restored, report.uncovered) == (["small"], ["huge"])
+
+
+@pytest.mark.parametrize("same_disk", [True, False])
+async def test_new_packages_are_taken_away_and_brought_back_whole(desk, monkeypatch, same_disk):
+    def across_disks(source, target, rename=os.rename, **folders):
+        if not folders:
+            raise OSError(errno.EXDEV, "another disk")
+        rename(source, target, **folders)
+
+    if not same_disk:
+        monkeypatch.setattr(os, "rename", across_disks)
+    install = "mkdir -p .venv web/node_modules/x; touch .venv/pyvenv.cfg; ln -s ../y web/node_modules/x/y"
+    await desk.shell(install, packages=True)
+    installed = desk.picture()
+    for _ in range(2):
+        assert (desk.undo().restored, desk.picture()) == ([".venv", "web/node_modules"], {})
+        assert (desk.redo().restored, desk.picture()) == ([".venv", "web/node_modules"], installed)
+
+
+async def test_packages_that_the_user_installed_again_are_a_conflict(desk, tmp_path):
+    await desk.shell("mkdir -p node_modules/x", packages=True)
+    (desk.root / "node_modules").rename(tmp_path / "old")
+    write_files(desk.root, {"node_modules/mine/a": ""})
+    assert desk.undo().conflicts == ["node_modules"]
+    assert (desk.root / "node_modules/mine/a").exists()
+
+
+async def test_only_the_latest_reverted_packages_are_kept(desk):
+    for turn in range(MAX_SHELVES + 2):
+        desk.workspace.begin(f"turn {turn}")
+        await desk.shell(f"mkdir -p node_modules/{turn}")
+    assert len(os.listdir(store_file(desk.root).with_name(store.SHELVES))) == MAX_SHELVES
+    assert desk.redo().restored == ["node_modules"]
+    assert os.listdir(desk.root / "node_modules") == [str(turn)]
 
 
 async def test_a_store_of_another_version_is_refused(desk):
