@@ -41,7 +41,8 @@ class Server(Backend):
         self.timeout = timeout or (HOSTED_SECONDS if provider.prices else LOCAL_SECONDS)
         # Two unknown servers may use one model name, and must not be sent each other's reasoning.
         self._origin = self.name if provider.name else f"{endpoint.http.url.netloc}/{model}"
-        self._speak(_wire(provider, model))
+        self._first_wire = _wire(provider, model)
+        self._speak(self._first_wire)
         self._survey = Survey(endpoint, model)
         self._gauge = Gauge()
         self._refused: set[str] = set()
@@ -64,7 +65,7 @@ class Server(Backend):
         while True:
             if self._refused_images or self._refused_replays:
                 prompt = prompt._replace(messages=[self._without_refused(each) for each in prompt.messages])
-            was_chat = isinstance(self._wire, Chat)
+            wire = self._wire
             try:
                 return await self._send(prompt, tuning, emit)
             except ModelError as error:
@@ -73,8 +74,8 @@ class Server(Backend):
                 images = {image for message in prompt.messages for image in message.images}
                 replays = set(filter(None, map(_replay_of, prompt.messages)))
                 reason = str(error).removeprefix(self.name).lower()
-                if was_chat and "/v1/responses" in reason:  # An Azure deployment's name need not tell its model.
-                    self._speak(_wire(self.endpoint.provider._replace(wire="responses"), self.model))
+                if wire is self._first_wire and (other := self._other_wire(reason)):
+                    self._speak(other)
                 elif replays and re.search(_REFUSES_REASONING, reason):
                     self._refused_replays |= replays
                     await emit(Notice("retry", f"{self.name} refused its earlier reasoning; going on without it"))
@@ -83,6 +84,14 @@ class Server(Backend):
                     await emit(Notice("warning", f"{error}; going on without the images"))
                 else:
                     raise
+
+    def _other_wire(self, reason: str) -> Wire | None:
+        provider = self.endpoint.provider
+        if isinstance(self._first_wire, Chat):  # An Azure deployment's name need not tell its model.
+            return _wire(provider._replace(wire="responses"), self.model) if "/v1/responses" in reason else None
+        # OPENAI_BASE_URL often names a compatible server that has only Chat Completions.
+        moved = provider.name == "openai" and self.endpoint.http.url.hostname != "api.openai.com"
+        return Chat(provider, self.model) if moved and "(http 404)" in reason else None
 
     def _without_refused(self, message: Message) -> Message:
         if _replay_of(message) in self._refused_replays:

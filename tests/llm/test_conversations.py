@@ -140,3 +140,11 @@ def test_reasoning_that_the_provider_refuses_does_not_end_the_conversation(wire,
         assert [agent.ask(prompt).answer for prompt in ("one", "two", "three")] == ["a", "ok", "ok"]
     assert ["sealed" in json.dumps(request) for request in server.requests] == [False, True, False, False]
     assert server.requests[-1].keys() == server.requests[0].keys()
+
+
+def test_openai_moved_to_a_server_without_responses_gets_chat(monkeypatch):
+    with ModelServer(refusal("Not Found", 404), "one", "two") as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        agent = Agent(LLM.from_name("openai/m", "key"))
+        assert [agent.ask("go").answer, agent.ask("more").answer] == ["one", "two"]
+    assert server.paths == ["/v1/responses", "/v1/chat/completions", "/v1/chat/completions"]
