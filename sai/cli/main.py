@@ -56,13 +56,16 @@ def dispatch(arguments: list[str]) -> int:
         if arguments == ["--version"]:
             print(f"sai {__version__}")
             return 0
+        if arguments == ["help"]:  # Else it would be a first request.
+            arguments = ["--help"]
         name = _command_in(arguments)
         command = import_module(f"sai.cli.commands.{name or 'repl'}")
         parser = _parser(name)
         command.add_arguments(parser)
         if name:
             arguments.remove(name)
-        args = parser.parse_args(arguments)
+        # Words may follow options, but intermixed parsing loses a `--` and would take what follows it for options.
+        args = parser.parse_args(arguments) if "--" in arguments else parser.parse_intermixed_args(arguments)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
         return int(command.run(args))
     except BrokenPipeError:

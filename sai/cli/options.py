@@ -39,7 +39,12 @@ def settings_from(args: argparse.Namespace) -> "Settings":
     from sai.config.settings import Settings, load_settings
 
     flags = {name: value for name, value in vars(args).items() if name in Settings._fields}
-    return load_settings(args.folder, args.profile, **flags)
+    settings = load_settings(args.folder, args.profile, **flags)
+    if settings.documents:
+        from sai.retrieval.documents.library import Documents
+
+        Documents(settings.documents)  # A wrong path is bad usage, and would fail every request.
+    return settings
 
 
 def session_from(args: argparse.Namespace) -> str:

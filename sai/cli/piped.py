@@ -1,14 +1,17 @@
 """Standard input, as part of the prompt."""
 
 import os
+import re
 import select
 import sys
 
-from sai.core.decoding import decode
+from sai.core.decoding import decode, with_lf
 from sai.core.errors import ConfigError
 
 IDLE_SECONDS = 2.5
 MAX_BYTES = 10_000_000
+_CONTROLS = re.compile(r"[\x01-\x07\x0e-\x1a]")
+"""A log may hold escapes, backspaces and NULs, but hardly these."""
 
 
 def with_piped_input(words: list[str]) -> str:
@@ -31,4 +34,7 @@ def _read(patient: bool) -> str:
             raise ConfigError(f"the piped input is over {MAX_BYTES:,} bytes; save it in the project and name the file")
     else:
         print("sai: standard input is idle, so going on; to wait for all of it, add `-`", file=sys.stderr)
-    return decode(bytes(data))[0].replace("\r\n", "\n").strip("\n")
+    text = with_lf(decode(bytes(data))[0])
+    if len(_CONTROLS.findall(sample := text[:4000])) > len(sample) * 0.03 and "\0" in sample:
+        raise ConfigError("the piped input is not text; to attach an image, save it in the project and write @its.png")
+    return text.strip("\n")

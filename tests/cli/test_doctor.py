@@ -1,5 +1,6 @@
 import os
 
+from sai.core.places import config_folder
 from support.command import sai
 from support.model_server import ModelServer, Raw
 from support.projects import BROKEN, write_files
@@ -27,3 +28,9 @@ def test_each_fault_comes_with_its_remedy(project, tmp_path, monkeypatch):
     assert "apt install bubblewrap" in lines["sandbox"]
     assert "set SAI_API_KEY" in lines["key"]
     assert lines["check"].startswith("FAIL")
+
+
+def test_an_mcp_server_that_does_not_start_is_a_fault(project):
+    write_files(config_folder(), {"config.toml": '[mcp.notes]\ncommand = "no-such-program"'})
+    status, lines = doctor(project, "ok", "--no-check")
+    assert (status, lines["mcp"][:4], "notes" in lines["mcp"]) == (1, "FAIL", True)

@@ -41,6 +41,7 @@ def test_the_answer_goes_to_stdout_and_progress_to_stderr_as_text():
         ([], ["--agent", "wizard"], 2, "error"),
         ([], ["-r", "nothing"], 2, "error"),
         ([], ["-C", "missing"], 2, "error"),
+        ([], ["--doc", "missing.pdf"], 2, "error"),
         (["It passes."] * 6, ["--allow-edits"], 3, "check_failed"),
         ([FIX, "refused"], [], 4, "declined"),
         ([call("read", path="calc.py")], ["--max-steps", "1"], 5, "limit"),
@@ -158,3 +159,25 @@ def test_output_that_cannot_be_written_fails_without_a_traceback():
         command = [*SAI, "run", "hi", *JSON, "-m", "m", "--base-url", server.url]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, "No space left" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+def test_words_and_the_dash_may_follow_options():
+    _, requests = run(["ok"], "explain", "--no-check", "this", "-", input="a log")
+    assert "explain this\n\na log" in requests[0]["messages"][-1]["content"]
+
+
+def test_help_is_no_request():
+    assert sai("help").stdout.startswith("usage: sai")
+
+
+def test_what_follows_two_dashes_is_the_prompt():
+    with ModelServer("ok") as server:
+        sai("run", "--base-url", server.url, "--", "--allow-edits")
+    assert server.requests[0]["messages"][-1]["content"].endswith("--allow-edits")
+
+
+def test_a_piped_binary_is_refused_before_it_costs_anything(tmp_path):
+    (tmp_path / "shot.png").write_bytes(bytes(range(256)) * 10)
+    with (tmp_path / "shot.png").open() as picture:
+        done, requests = run([], "what is this?", stdin=picture, input=None)
+    assert (done.returncode, requests, "not text" in done.stderr) == (2, [], True)

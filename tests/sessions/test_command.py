@@ -17,7 +17,7 @@ def sai_sessions(project, capsys):
     def run(*words):
         parser = argparse.ArgumentParser()
         sessions.add_arguments(parser)
-        assert sessions.run(parser.parse_args(words, argparse.Namespace(folder=str(project)))) == 0
+        assert sessions.run(parser.parse_intermixed_args(words, argparse.Namespace(folder=str(project)))) == 0
         return capsys.readouterr().out
 
     return run

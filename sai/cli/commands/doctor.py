@@ -2,14 +2,17 @@
 
 import argparse
 import asyncio
+from contextlib import closing
 
 from sai.agent.project import Project
 from sai.cli.options import add_agent_options, settings_from
 from sai.config.models import llm_from
 from sai.config.settings import Settings
 from sai.core.errors import ModelError, SaiError
+from sai.core.events import Event
 from sai.core.messages import Message, Prompt
 from sai.core.text import counted, printable
+from sai.tools.mcp import McpServers
 
 ROOMY_WINDOW = 16_000
 
@@ -24,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
         _say("note", "settings", notice)
     project = Project(args.folder, settings)
     try:
-        probes = (_sandbox(project), _model(settings), _check(project, settings))
+        probes = (_sandbox(project), _model(settings), _mcp(project, settings), _check(project, settings))
         healthy = [asyncio.run(probe) for probe in probes]
         return 0 if all(healthy) else 1
     finally:
@@ -54,6 +57,19 @@ async def _model(settings: Settings) -> bool:
     if window and window < ROOMY_WINDOW:
         _say("note", "model", "that window fills quickly; raise it on the server (Ollama: OLLAMA_CONTEXT_LENGTH=64000)")
     return _say("ok", "key", "accepted, or none is needed")
+
+
+async def _mcp(project: Project, settings: Settings) -> bool:
+    if not settings.mcp:
+        return True
+    faults = []
+
+    async def note(event: Event) -> None:
+        faults.append(str(event))
+
+    with closing(McpServers(settings.mcp, project.root)) as servers:
+        tools = await servers.tools(note)
+    return _say("FAIL", "mcp", "\n".join(faults)) if faults else _say("ok", "mcp", counted(len(tools), "tool"))
 
 
 async def _check(project: Project, settings: Settings) -> bool:

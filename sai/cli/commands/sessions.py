@@ -22,8 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="list the sessions of every folder")
     parser.add_argument("--limit", type=int, default=20, metavar="N", help="list at most N (default 20; 0 for all)")
     parser.add_argument("--json", action="store_true", help="list or export as JSON")
-    # Plain parsing settles `ids` as empty at the first option, and would refuse `export --json ID`.
-    parser.parse_args = parser.parse_intermixed_args  # type: ignore[method-assign]
 
 
 def run(args: argparse.Namespace) -> int:
