@@ -123,3 +123,17 @@ def test_a_screenshot_is_valid_and_fetches_nothing():
     svg = subprocess.run([sys.executable, script], input=b"\x1b[32m<ok>\x1b[0m\n", capture_output=True).stdout
     assert "<ok>" in "".join(ElementTree.fromstring(svg).itertext())
     assert re.findall(rb"https?://[^\"]+", svg) == [b"http://www.w3.org/2000/svg"]
+
+
+def test_stars_in_arithmetic_and_globs_are_kept():
+    code = "2*3*4, x**2 + y**2, (a+b)*c*d and src/**/*.py or lib/**/*.js"
+    assert STYLES.sub("", streamed(f"**Use** {code}", 5)).strip() == f"Use {code}"
+
+
+def test_a_failed_command_shows_its_last_words():
+    def draw(printer):
+        transcript = Transcript(printer)
+        transcript.show(ToolCall("1", "bash", {"command": "pytest"}))
+        transcript.show(ToolResult("1", "bash", "F.\n1 failed, 1 passed\n[exit 1]", is_error=True))
+
+    assert "bash pytest  [exit 1] 1 failed, 1 passed" in STYLES.sub("", printed(draw))

@@ -71,6 +71,7 @@ def test_keys_typed_earlier_and_bare_enter_never_answer(start, project):
     terminal.press("\rr")
     terminal.expect("Reason:")
     say(terminal, "use sum", "understood")
+    assert "Allow? no: use sum" in terminal.text
     assert "a - b" in (project / "calc.py").read_text()
     refusal, steering = server.requests[-1]["messages"][-2:]
     assert ("use sum" in refusal["content"], steering["content"]) == (True, "y")
@@ -191,6 +192,7 @@ def test_commands(start, project, home):
     terminal, server = start(["one.", "two.", "notes", "three.", "four."])
     terminal.expect("/leak is not available")
     say(terminal, "/help", "Mine")
+    say(terminal, "/", "Mine", 2)
     say(terminal, "/nonsense", "there is no /nonsense")
     say(terminal, "/agent wizard", "no specialist 'wizard'")
     say(terminal, "/agent planner", "Requests go to Planner")

@@ -35,15 +35,21 @@ class Approver:
             return await self._hunk_by_hunk(files, request.applied)
         self._transcript.reviewed = request.diff
         if key == "r":
-            return Decision(False, await self._screen.read_line("Reason: "))
+            reason = await self._screen.read_line("Reason: ")
+            self._record(f"{question} no: {reason}")
+            return Decision(False, reason)
         return Decision(key != "n", always=key == "a")
 
     async def _choose(self, question: str, answers: dict[str, str]) -> str:
-        """The answer stays in the scrollback."""
         key = await self._screen.choose(question, answers)
-        self._printer.say(f"{question} {answers[key]}", "dim")
-        self._printer.gap()
+        if key != "r":
+            self._record(f"{question} {answers[key]}")
         return key
+
+    def _record(self, answer: str) -> None:
+        """It stays in the scrollback."""
+        self._printer.say(answer, "dim")
+        self._printer.gap()
 
     async def _hunk_by_hunk(self, files: list[FileDiff], applied: bool) -> Decision:
         hunks = [file._replace(hunks=[hunk]) for file in files for hunk in file.hunks]

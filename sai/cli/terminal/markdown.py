@@ -17,6 +17,7 @@ TABLE_ROWS = 100
 _FENCE = re.compile(r"\s*(?:[-*+] +|\d+[.)] +)?(`{3,}(?!.*`)|~{3,})\s*([\w+#-]*)")
 _MARKER = re.compile(r"(?P<heading>#{1,6} +)|(?P<quote> {0,3}> ?)|(?P<indent> {0,24})(?P<item>[-*+] +|\d{1,9}[.)] +)?")
 _RULE = re.compile(r" {0,3}([-*_])( *\1){2,} *")
+_OPERAND = re.compile(r"[A-Za-z0-9_/)\]]")
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline"}
 _PARSER = MarkdownIt("zero").enable(["backticks", "emphasis", "strikethrough", "link", "escape"])
 
@@ -147,16 +148,19 @@ class MarkdownStream:
 
 
 def _inline(source: str, style: str) -> Text:
-    """HTML and entities stay as written, a link shows where it leads, and `__init__` keeps its underscores."""
+    """HTML and entities stay as written, a link shows where it leads, and `__init__` and `2*3*4` keep their marks."""
     text, styles, address = Text(), [style], ""
+    kept: list[str] = []
     for token in _PARSER.parseInline(printable(source))[0].children or ():
         kind = token.type.rpartition("_")[0]
-        if token.markup == "__":
-            text.append("__", " ".join(styles).strip())
-        elif token.nesting > 0:
-            styles.append(_STYLES[kind])
+        if token.nesting > 0:
+            is_code = token.markup == "__" or ("*" in token.markup and _OPERAND.fullmatch(text.plain[-1:]))
+            kept.append(token.markup if is_code else "")
+            styles.append("" if is_code else _STYLES[kind])
+            text.append(kept[-1], " ".join(styles).strip())
             address = str(token.attrs.get("href", address))
         elif token.nesting < 0:
+            text.append(kept.pop(), " ".join(styles).strip())
             styles.pop()
             if kind == "link" and not text.plain.endswith(address):
                 text.append(f" ({address})", "dim")

@@ -1,9 +1,9 @@
 """Users' own commands: Markdown files whose text is the prompt."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sai.core import front_matter
 from sai.core.errors import ConfigError
 from sai.core.guarded_files import read_guarded
 from sai.core.places import config_folder
@@ -12,6 +12,9 @@ from sai.core.text import one_line, paragraphs
 
 MOST_COMMANDS = 500
 PLACEHOLDER = "$ARGUMENTS"
+# No YAML parser: commands written for other agents have lines such as `argument-hint: [file] [depth]`.
+_FRONT_MATTER = re.compile(r"(?ms)---[ \t]*\n(.*?)^---[ \t]*$")
+_DESCRIPTION = re.compile(r"(?m)^description: *(?:[>|]-?\s+)?(.+)")
 
 
 class OwnCommand(NamedTuple):
@@ -34,11 +37,17 @@ def load_commands(policy: Policy, warn: Callable[[str], object]) -> dict[str, Ow
             continue
         for path in paths:
             try:
-                fields, template = front_matter.split(read_guarded(path, bounds) or "")
+                command = _parse((read_guarded(path, bounds) or "").strip())
             except ConfigError as error:
                 warn(f"/{path.stem} is not available: {error}")
                 continue
-            if template:
-                name = one_line(path.stem).lower().replace(" ", "-")
-                commands[name] = OwnCommand(one_line(str(fields.get("description") or template), 60), template)
+            if command.template:
+                commands[one_line(path.stem).lower().replace(" ", "-")] = command
     return commands
+
+
+def _parse(text: str) -> OwnCommand:
+    header = _FRONT_MATTER.match(text)
+    template = text[header.end() :].strip() if header else text
+    described = header and _DESCRIPTION.search(header[1])
+    return OwnCommand(one_line(described[1].strip("\"' ") if described else template, 60), template)

@@ -161,6 +161,7 @@ class Repl:
         return bool(named) or (text.startswith("!") and len(text) > 1)
 
     def _receive(self, text: str) -> None:
+        text = "/help" if text == "/" else text
         if self.agent.busy and not self._is_command(text):
             self.agent.steer(text)
             self._echo(text)

@@ -13,6 +13,7 @@ from prompt_toolkit.input import DummyInput, create_input, create_pipe_input
 from prompt_toolkit.layout import AnyContainer, ConditionalContainer, Dimension, HSplit, Layout, VerticalAlign, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.menus import CompletionsMenu
+from prompt_toolkit.layout.processors import TabsProcessor
 from prompt_toolkit.styles import Style
 from prompt_toolkit.utils import is_dumb_terminal
 from prompt_toolkit.widgets import SearchToolbar
@@ -172,7 +173,12 @@ class Screen:
 
         search = SearchToolbar(ignore_case=True)
         draft = Window(
-            BufferControl(self.keyboard.draft, search_buffer_control=search.control, preview_search=True),
+            BufferControl(
+                self.keyboard.draft,
+                [TabsProcessor(4, " ", " ")],
+                search_buffer_control=search.control,
+                preview_search=True,
+            ),
             height=Dimension(min=1, max=12),
             dont_extend_height=True,
             wrap_lines=True,

@@ -153,7 +153,7 @@ class Transcript:
         line = Line.assemble(_BAD if result.is_error else ("● ", "green"), title)
         if result.is_error or (result.name == "bash" and not result.diff):
             # An error from sai comes first; a command's outcome comes last.
-            said = _last_line(result.output) if result.name == "bash" else one_line(result.output, 200)
+            said = _outcome(result.output) if result.name == "bash" else one_line(result.output, 200)
             line.truncate(
                 max(self.printer.screen.width - len(said) - 3, self.printer.screen.width // 2), overflow="ellipsis"
             )
@@ -206,3 +206,9 @@ class Transcript:
 
 def _last_line(output: str) -> str:
     return one_line(output.rstrip().rpartition("\n")[2])
+
+
+def _outcome(output: str) -> str:
+    """A command's exit status says little without the line before it."""
+    before, _, last = output.rstrip().rpartition("\n")
+    return one_line(f"{last} {_last_line(before)}" if last.startswith("[exit ") else last)
