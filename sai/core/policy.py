@@ -22,7 +22,7 @@ PACKAGE_FOLDERS = frozenset({*VENVS, "node_modules", ".tox", ".nox"})
 
 _SOURCE_OR_VENV = ("venv", "env")
 _SECRET = re.compile(r"\.env(\..+)?|.+\.env", re.IGNORECASE)
-_TEMPLATE = re.compile(r".*\b(example|sample|template|dist)\b.*", re.IGNORECASE)
+_TEMPLATE = re.compile(r".*\b(example|sample|template|dist)\b.*|go\.env", re.IGNORECASE)
 
 
 def is_venv(folder: str | Path) -> bool:

@@ -103,7 +103,9 @@ class Bubblewrap:
 def _arguments(mount: Mount, root: str, files: list[int]) -> list[str]:
     kind, path, source = mount
     if kind == "hide":
-        return ["--tmpfs", path, "--remount-ro", path] if os.path.isdir(path) else ["--ro-bind", "/dev/null", path]
+        if os.path.isdir(path):
+            return ["--tmpfs", path, "--remount-ro", path]
+        return ["--ro-bind", source or "/dev/null", path]
     if kind == "write":
         return ["--bind", source or path, path]
     # Mounts are most of a command's cost, so system links are made again and system files are copied.

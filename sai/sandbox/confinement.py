@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -16,18 +15,15 @@ from sai.core.policy import Policy
 from sai.sandbox import host, secrets
 from sai.sandbox.bubblewrap import Bubblewrap
 from sai.sandbox.layout import Access, Layout, Mount, inside
-from sai.sandbox.mounts import hiding, in_order, project_mounts
+from sai.sandbox.mounts import hiding, in_order, masks, project_mounts
 from sai.sandbox.output import Output
 from sai.sandbox.process import Launch, spawn
 from sai.sandbox.repository import Repository, find_repository, inventory, quarantine
 from sai.sandbox.seatbelt import Seatbelt
-from sai.sandbox.survey import Found, Survey
+from sai.sandbox.stand_ins import Capture, StandIns
+from sai.sandbox.survey import Buried, Found, Survey
 
-# Prints a copy of the index in which git overlooks what the sandbox does not show; else it would all look deleted.
-_INDEX_COMMAND = """set -e; copy=$(mktemp); trap 'rm -f "$copy"' EXIT
-cp -p {index} "$copy"; export GIT_INDEX_FILE=$copy
-{{ {unseen}; }} | git update-index -z --skip-worktree --no-split-index --stdin; cat "$copy"
-"""
+_MASK = "# sai's sandbox masks this file. Only the user can allow it, with the allow_secrets setting.\n"
 
 
 class Confinement:
@@ -44,10 +40,12 @@ class Confinement:
         self._own = [*map(os.path.realpath, own_folders()), scratch]
         self.readable = [*host.readable_paths(policy.root), *map(str, policy.readable)]
         self._surveys: dict[tuple[str, bool], Survey] = {}
-        self._index_stamp: object = None
+        self._buried: Buried = {}
+        self._stand_ins = StandIns(self._root, scratch)
         self._past_secrets: set[str] | None = None
         self._lock = threading.Lock()
         Path(tmp, ".gitconfig").write_bytes(host.git_settings())
+        Path(scratch, "mask").write_text(_MASK)
 
     @contextlib.contextmanager
     def around(self, command: str, access: Access, output: Output, notes: list[str]) -> Iterator[Launch]:
@@ -59,14 +57,19 @@ class Confinement:
         if inodes := _linked_inodes(found.secrets):
             linked = self._survey(top, links=True).look().linked
             found = found._replace(secrets=found.secrets + [path for path, inode, _ in linked if inode in inodes])
-        layout = self._layout(repository, found, access)
         values = secrets.in_files(found.secrets)
+        stand_ins: list[Mount] = []
         if repository:
+
+            def capture(command: str) -> bytes:
+                return self._capture(self._layout(repository, found, Access(), []), command)
+
             values |= secrets.in_git_config(f"{repository.common}/config")
             if re.search(r"\bgit\b", command):
-                values |= self._history_secrets(repository, found)
-            if not access.git and (index := self._index(repository, found)):
-                layout = layout._replace(mounts=in_order([*layout.mounts, index]))
+                values |= self._history_secrets(repository, capture)
+            choose = self._stand_ins.for_writing if access.git else self._stand_ins.for_reading
+            stand_ins = choose(repository, found.secrets, capture)
+        layout = self._layout(repository, found, access, stand_ins)
         output.secrets = secrets.longest_first(values)
         if not (access.write or access.git):
             yield self.backend.launch(layout)
@@ -74,53 +77,40 @@ class Confinement:
         shared = [repository.common] if repository and access.git else []
         before = inventory(found.protected + shared)
         try:
+            if any(mount.kind == "hide" for mount in stand_ins):
+                # Or `git reset --hard` would go by the real file's times, and try to rewrite it.
+                self._capture(layout, "git update-index -q --refresh")
             yield self.backend.launch(layout)
         finally:
             after = inventory(survey.look().protected + shared)
             notes += quarantine(path for key, path in after.items() if key not in before)
 
     def _survey(self, top: str, links: bool) -> Survey:
-        return self._surveys.setdefault((top, links), Survey(self._policy, top, links))
+        return self._surveys.setdefault((top, links), Survey(self._policy, top, links, self._buried))
 
-    def _layout(self, repository: Repository | None, found: Found, access: Access) -> Layout:
+    def _layout(self, repository: Repository | None, found: Found, access: Access, stand_ins: list[Mount]) -> Layout:
         mounts = [Mount("read", path) for path in self.readable if not inside(path, self._root)]
-        mounts += project_mounts(self._root, repository, found, access)
-        mounts = [*hiding(self._own, mounts), *mounts]
+        # A comment is valid wherever a .env file is loaded. With .git writable, it could be committed as the file.
+        mask = "" if access.git else f"{self._scratch}/mask"
+        for folder in map(str, self._policy.readable):
+            if not inside(folder, self._root) and os.path.isdir(folder):
+                beside = self._survey(folder, links=False).look()
+                others = masks(folder, beside.secrets + beside.buried, mask) + masks(folder, beside.sealed, "")
+                mounts += [mount for mount in others if not inside(mount.path, self._root)]
+        mounts += project_mounts(self._root, repository, found, access, mask)
+        mounts = [*hiding(self._own, mounts), *mounts, *stand_ins]
         return Layout(self._root, in_order(mounts), access, self._tmp, self._cache)
 
-    def _history_secrets(self, repository: Repository, found: Found) -> set[str]:
+    def _history_secrets(self, repository: Repository, capture: Capture) -> set[str]:
         with self._lock:
             if self._past_secrets is None:
-                patches = self._capture(secrets.HISTORY_COMMAND, repository, found)
-                text = patches.replace(b"\0", b"").decode(errors="replace")
+                text = capture(secrets.HISTORY_COMMAND).replace(b"\0", b"").decode(errors="replace")
                 self._past_secrets = secrets.in_history(text, self._policy, repository.top)
             return self._past_secrets
 
-    def _index(self, repository: Repository, found: Found) -> Mount | None:
-        index, copy = f"{repository.git_dir}/index", f"{self._scratch}/index"
-        masked = [f":(top,literal){os.path.relpath(path, repository.top)}" for path in found.secrets]
-        listings = [shlex.join(masked)] if masked else []
-        if repository.top != self._root:
-            listings.append(":/ ':!.'")
-        if not listings or not os.path.isfile(index):
-            return None
-        status = os.stat(index)
-        with self._lock:
-            if self._index_stamp != (stamp := (status.st_ino, status.st_ctime_ns, listings)):
-                unseen = "; ".join(f"git ls-files -z -- {listing}" for listing in listings)
-                data = self._capture(_INDEX_COMMAND.format(index=shlex.quote(index), unseen=unseen), repository, found)
-                if not data:
-                    return None
-                Path(f"{copy}.new").write_bytes(data)
-                # git trusts the recorded state of files that are older than the index.
-                os.utime(f"{copy}.new", ns=(status.st_atime_ns, status.st_mtime_ns))
-                os.replace(f"{copy}.new", copy)
-                self._index_stamp = stamp
-        return Mount("read", index, copy)
-
-    def _capture(self, command: str, repository: Repository, found: Found) -> bytes:
+    def _capture(self, layout: Layout, command: str) -> bytes:
         """sai's own git runs in the sandbox too, because a repository's settings can make git run programs."""
-        launch = self.backend.launch(self._layout(repository, found, Access()))
+        launch = self.backend.launch(layout)
         # The project's own PATH could put another `git` first, and so switch the blanking off.
         launch.environment["PATH"] = os.pathsep.join(
             each for each in os.get_exec_path() if not inside(each, self._root)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from sai.core.policy import Policy
 from sai.sandbox.layout import Access, inside
+from sai.sandbox.repository import find_repository
 
 _NO_INPUT = r"EOFError|EOF when reading|/dev/tty|not a (tty|terminal)|problem with the editor|terminal prompts disabled"
 _NO_NETWORK = (
@@ -14,6 +15,7 @@ _NO_NETWORK = (
     r"|ENETUNREACH|EAI_AGAIN|\bENOTFOUND\b|dns error|nodename nor servname|unknown ?host"
 )
 _NO_SERVER = r"(?i)connection refused|ECONNREFUSED|(couldn't|could not|failed to) connect"
+_NO_SIBLING = r"(?i)cannot find (module|package)|no module named|workspace root|failed to load manifest"
 _DENIED = "(?i)not permitted" if sys.platform == "darwin" else r"(?i)read-only file system|EROFS|resource busy"
 _CACHE = r"cache(?!\w*\.\w)|\.coverage|\.hypothesis"
 _PATH = r"""(?<![\w/.:)}*-])(?:~|\$HOME|\$\{HOME\}|\.\.|(?=/\w))(?:/[^\s'"`;|&<>():,]*|(?![\w.]))"""
@@ -61,6 +63,9 @@ def about_sandbox(output: str, failed: bool, access: Access, policy: Policy) -> 
     blocked = [line for line in output.splitlines() if re.search("(?i)permission denied|file type|regular files", line)]
     if any(policy.is_secret(word) for line in blocked for word in re.findall(r"[\w./-]+", line[:500])):
         hints.append("The sandbox masks .env files. Only the user can allow one, with the allow_secrets setting.")
+    repository = failed and re.search(_NO_SIBLING, output) and find_repository(policy.root)
+    if repository and repository.top != str(policy.root):
+        hints.append(f"The sandbox shows only this folder of {repository.top}. If it needs the rest, run sai there.")
     return hints
 
 

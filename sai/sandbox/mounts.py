@@ -15,7 +15,7 @@ MAX_MOUNTS = 1000  # bwrap's time grows with the square of their number
 _MAX_HARD_LINKS = 50  # more than this are a package store or a backup scheme, which must stay usable
 
 
-def project_mounts(root: str, repository: Repository | None, found: Found, access: Access) -> list[Mount]:
+def project_mounts(root: str, repository: Repository | None, found: Found, access: Access, mask: str) -> list[Mount]:
     mounts = [Mount("write" if access.write else "read", root)]
     top = root
     if repository:
@@ -32,10 +32,15 @@ def project_mounts(root: str, repository: Repository | None, found: Found, acces
     if len(shared) <= _MAX_HARD_LINKS:
         # Writing to a file that has another name outside the project would change that one too.
         mounts += [Mount("read", path) for path in shared]
-    secrets = [
-        path for path in map(os.path.realpath, found.secrets) if os.path.exists(path) and not os.path.isdir(path)
-    ]
-    return mounts + [Mount("hide", path) for path in (*secrets, *found.sealed) if inside(path, top)]
+    # A mount point cannot be deleted, and some published packages hold a .env file.
+    mounts += masks(top, found.secrets + ([] if access.packages else found.buried), mask)
+    return mounts + [Mount("hide", path) for path in found.sealed if inside(path, top)]
+
+
+def masks(top: str, secrets: list[str], mask: str) -> list[Mount]:
+    """`mask` is the file to show in their place. Without one, they cannot be opened."""
+    files = (path for path in map(os.path.realpath, secrets) if os.path.exists(path) and not os.path.isdir(path))
+    return [Mount("hide", path, mask) for path in files if inside(path, top)]
 
 
 def hiding(folders: list[str], mounts: list[Mount]) -> Iterator[Mount]:
@@ -52,14 +57,14 @@ def hiding(folders: list[str], mounts: list[Mount]) -> Iterator[Mount]:
 
 
 def in_order(mounts: list[Mount]) -> list[Mount]:
-    """Parents first, one rule for each path (the last given), and nothing below a hidden folder."""
+    """Parents first, one rule for each path (the last given), and nothing below a hidden or replaced folder."""
     rules = {mount.path: mount for mount in mounts}
     if len(rules) > MAX_MOUNTS:
         raise ToolError(
             f"The sandbox can protect at most {MAX_MOUNTS:,} .env files, repositories and sockets, and this project has"
             " more. Work in a subfolder, or unmask test data with the allow_secrets setting."
         )
-    hidden = tuple(f"{mount.path}/" for mount in rules.values() if mount.kind == "hide")
+    hidden = tuple(f"{mount.path}/" for mount in rules.values() if mount.kind == "hide" or mount.source)
     return [rules[path] for path in sorted(rules) if not path.startswith(hidden)]
 
 
@@ -72,6 +77,10 @@ def _repository_mounts(root: str, repository: Repository, access: Access) -> Ite
         rules = [f"{parent}/{name}" for parent in parents for name in (".gitignore", ".gitattributes")]
         for path in (*rules, f"{repository.top}/.git"):
             if os.path.isfile(path) and not os.path.islink(path):
+                yield Mount("read", path)
+        # Where the package managers of a monorepo install what its packages need.
+        for path in (f"{parent}/node_modules" for parent in parents):
+            if os.path.isdir(path) and not os.path.islink(path):
                 yield Mount("read", path)
     if access.git:
         yield from _writable_git(repository.common)

@@ -43,7 +43,7 @@ class Seatbelt:
 
         pinned: set[Path] = set()
         for kind, path, source in layout.mounts:
-            if kind == "write" or not source:
+            if kind != "read" or not source:
                 real = Path(path).resolve()
                 name = parameter(real)
                 profile.append(_RULES[kind].format(f"(subpath {name})", f"(literal {name})"))

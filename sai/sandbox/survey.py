@@ -22,6 +22,12 @@ class Found(NamedTuple):
     """Files with more than one name: path, inode and number of names."""
     packages: list[str]
     """Folders of installed packages, the shallowest first."""
+    buried: list[str]
+    """Secret files deep in dependency and cache folders."""
+
+
+Buried = dict[str, tuple[int, list[str]]]
+"""For each dependency or cache folder, its ctime and its secret files. Surveys share it, so each is walked once."""
 
 
 class _Listing(NamedTuple):
@@ -33,16 +39,17 @@ class _Listing(NamedTuple):
 class Survey:
     """A folder is listed again only when its ctime has moved, which unlike its mtime no command can set back."""
 
-    def __init__(self, policy: Policy, top: str, links: bool = False) -> None:
+    def __init__(self, policy: Policy, top: str, links: bool = False, buried: Buried | None = None) -> None:
         """Finding hard links costs a stat for each file."""
         self._links = links
+        self._buried = {} if buried is None else buried
         self._policy = policy
         self._top = top
         self._listings: dict[str, _Listing] = {}
         self._lock = threading.Lock()
 
     def look(self) -> Found:
-        found = [Found([], [], [], [], [])]
+        found = [_nothing()]
         with self._lock:
             known, listings, folders = self._listings, {}, [self._top]
             for folder in folders:
@@ -55,7 +62,7 @@ class Survey:
                     continue
                 except OSError:
                     # Its owner could open it up again in mid-command, and read a secret that was never masked.
-                    found.append(Found([], [], [folder], [], []))
+                    found.append(_nothing()._replace(sealed=[folder]))
                     continue
                 listings[folder] = listing
                 folders += listing.folders
@@ -71,9 +78,11 @@ class Survey:
         os.lstat(folder + "/.")  # fails for a folder that can be listed but not entered
         prefix = (folder + "/").removeprefix(f"{self._policy.root}/")
         descend = folder == self._top or not self._policy.is_generated(prefix[:-1])
-        folders, found = [], Found([], [], [], [], [])
+        folders, found = [], _nothing()
         if not descend and inside(folder, str(self._policy.root)) and self._policy.holds_packages(prefix[:-1]):
             found.packages.append(folder)
+        if not descend:
+            found.buried.extend(self._secrets_below(folder, stamp))
         with os.scandir(folder) as entries:
             for entry in entries:
                 if entry.name.lower() in READ_ONLY_NAMES:
@@ -91,3 +100,16 @@ class Survey:
                         elif stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
                             found.linked.append((entry.path, status.st_ino, status.st_nlink))
         return _Listing(stamp if settled else None, folders, found if any(found) else None)
+
+    def _secrets_below(self, top: str, stamp: int) -> list[str]:
+        """Those in its subfolders, which are too many to look at before each command."""
+        if top not in self._buried or self._buried[top][0] != stamp:
+            walk = ((folder, names) for folder, _, names in os.walk(top) if folder != top)
+            paths = (f"{folder}/{name}" for folder, names in walk for name in names if ".env" in name.lower())
+            root = f"{self._policy.root}/"
+            self._buried[top] = stamp, [path for path in paths if self._policy.is_secret(path.removeprefix(root))]
+        return self._buried[top][1]
+
+
+def _nothing() -> Found:
+    return Found._make([] for _ in Found._fields)

@@ -56,7 +56,7 @@ def is_noise(change: Change, policy: Policy, ignore: Ignore, is_new: Callable[[s
         if change.after and change.after.kind == "opaque":
             return True
         if change.before and change.before.kind == "opaque":
-            return "cache" in name_of(path)  # the loss of anything else is worth naming
+            return is_new(path) or "cache" in name_of(path)  # the loss of anything else is worth naming
         path += "/"
     if change.secret or is_sensitive(path) or name_of(path) == ".gitignore":
         return False

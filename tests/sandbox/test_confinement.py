@@ -229,6 +229,14 @@ def test_secret_files_are_masked_at_any_depth_and_when_replaced(sh, project):
     assert (project / ".env").read_text() == "A=short"
 
 
+def test_secret_files_are_masked_deep_in_dependencies_and_in_read_folders(shell, project, tmp_path):
+    write_files(project, {"node_modules/a/b/.env": "A=short", ".next/standalone/.env": "A=short"})
+    sibling = write_files(tmp_path / "sibling", {"api/.env": "A=short", "api/code": "A=seen"})
+    sh = shell(project, readable=[str(sibling)])
+    assert sh(f"grep -rhs A= . {sibling}").output == "A=seen\n"
+    assert sh("rm -r node_modules", packages=True).exit_code == 0
+
+
 def test_the_user_can_unmask_a_secret(shell, project):
     write_files(project, {".env.test": f"A={DECOY}"})
     assert DECOY in shell(project, allowed_secrets=[".env.test"])("cat .env.test").output

@@ -18,7 +18,7 @@ from support.projects import commit_all, write_files
 def seatbelt(project, **granted):
     root, access = str(project), Access(**granted)
     found = Survey(Policy(project), root).look()
-    mounts = in_order(project_mounts(root, find_repository(project), found, access))
+    mounts = in_order(project_mounts(root, find_repository(project), found, access, "mask"))
     launch = Seatbelt().launch(Layout(root, mounts, access, "/scratch", "/cache"))
     program, _, profile, *defined, _ = launch.prefix
     assert program == "/usr/bin/sandbox-exec"

@@ -121,6 +121,38 @@ def test_git_tells_the_truth_and_commits_only_what_changed(shell, repository, la
     assert sh("git status --short").output == "?? new\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Seatbelt cannot show one file in place of another")
+def test_what_loads_or_copies_a_masked_file_still_runs(sh, project):
+    write_files(project, {".env": "A=short", "Makefile": "include .env\nall:\n\t@echo made$(A)"})
+    outcome = sh("make && . ./.env && cp -r . /tmp/copy && cat .env")
+    assert (outcome.exit_code, outcome.output.split("\n")[0]) == (0, "made")
+    assert "allow_secrets" in outcome.output
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Seatbelt cannot show one file in place of another")
+@pytest.mark.parametrize("layout", ["root", "subfolder of a worktree"])
+def test_git_works_around_masked_files_and_leaves_them_as_they_are(shell, repository, layout):
+    write_files(repository, {"app/.env": "A=committed\n"})
+    git(repository, "add", "-A")
+    git(repository, "commit", "-qm", "secret")
+    folder = LAYOUTS[layout](repository)
+    app = write_files(folder if "subfolder" in layout else folder / "app", {".env": "A=mine", "[a] b.env": "B=mine"})
+    steps = ("commit -am two", "add -A", "stash -u", "reset --hard", "checkout -- .")
+    for number, step in enumerate(steps):
+        outcome = shell(folder)(f"echo x{number} > {app}/a; git {step} && cat {app}/.env", git=True)
+        assert (outcome.exit_code, "mine" in outcome.output) == (0, False), outcome.output
+    assert git(app, "status", "--short") == ' M .env\n?? "[a] b.env"\n'
+    assert git(app, "show", "HEAD:app/.env") == "A=committed\n"
+    assert (app / ".env").read_text() == "A=mine"
+
+
+def test_a_package_of_a_monorepo_gets_the_shared_dependencies_and_a_hint_about_the_rest(shell, repository):
+    write_files(repository, {"node_modules/dependency/index.js": "shared"})
+    outcome = shell(repository / "app")("cat ../node_modules/dependency/index.js; python3 -c 'import sibling'")
+    assert outcome.output.startswith("shared")
+    assert "run sai there" in outcome.hint
+
+
 def test_a_subfolder_does_not_see_the_rest_of_the_working_tree(shell, repository):
     write_files(repository, {"top": "uncommitted\n", ".env": "A=short"})
     sh = shell(repository / "app")

@@ -44,6 +44,8 @@ async def test_caches_and_build_output_cause_no_prompt(project, desk_for):
             "mkdir -p __pycache__ node_modules/.vite target build;"
             f"echo {run} | tee __pycache__/m node_modules/.vite/i.js target/t build/app m.pyc dist/app.js a.log"
         )
+    await desk.shell("rm -r target")
+    await desk.shell("mkdir target")
     assert (desk.asked, desk.changed()) == ([], [])
     assert not desk.undo()
 
