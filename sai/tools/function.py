@@ -5,9 +5,11 @@ import inspect
 import json
 import re
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
+from types import MethodType
+from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
 
 import pydantic
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
@@ -36,21 +38,34 @@ class FunctionTool(Tool, Generic[P, R]):
     """Still callable as the function that it wraps."""
 
     def __init__(self, function: Callable[P, R], name: str | None, ask: bool, parallel: bool, replay: Replay) -> None:
-        name = name or getattr(function, "__name__", "")
-        if not callable(function) or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        declared = function.func if isinstance(function, functools.partial) else function
+        name = name or getattr(declared, "__name__", "")
+        if not callable(function):
+            ways = "pass a function, `agent.as_tool()` or `sai.langchain.from_langchain(tool)`"
+            raise ConfigError(f"an object of type {type(function).__name__} cannot be a tool; {ways}")
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
             raise ConfigError(f"{function!r} cannot be a tool: pass a function whose name is letters, digits, _ or -")
         self._function, self._ask, self._replay = function, ask, replay
+        self._parameters = inspect.signature(function).parameters
         try:
-            self._model = _arguments_model(function)
+            self._model = _arguments_model(function, declared)
             schema = self._model.model_json_schema(schema_generator=_Untitled)
         except (pydantic.PydanticUserError, NameError) as error:
             raise ConfigError(f"the parameters of `{name}` need types that JSON can hold: {error}") from None
         del schema["title"]
-        super().__init__(ToolSpec(name, inspect.getdoc(function) or "", schema), self._run, parallel)
+        super().__init__(ToolSpec(name, inspect.getdoc(declared) or "", schema), self._run, parallel)
         functools.update_wrapper(self, function, updated=())
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         return self._function(*arguments, **keywords)
+
+    def __get__(self, instance: object, owner: type) -> "FunctionTool[..., R]":
+        """On a method, it gives each instance a tool of its own, without `self` among the parameters."""
+        if instance is None or next(iter(self._parameters), "") != "self":
+            return self
+        return FunctionTool(
+            MethodType(self._function, instance), self.spec.name, self._ask, self.parallel, self._replay
+        )
 
     async def _run(self, given: Json, context: ToolContext) -> ToolOutput:
         try:
@@ -63,7 +78,8 @@ class FunctionTool(Tool, Generic[P, R]):
                 ApprovalRequest("tool", description, names=[self.spec.name], harmless=self.parallel)
             )
         keywords = {str(field.alias): getattr(checked, key) for key, field in self._model.model_fields.items()}
-        bound: Callable[..., Any] = functools.partial(self._function, **keywords)
+        ordered = [keywords.pop(name) for name, each in self._parameters.items() if each.kind is each.POSITIONAL_ONLY]
+        bound: Callable[..., Any] = functools.partial(self._function, *ordered, **keywords)
         value = bound() if inspect.iscoroutinefunction(bound) else await in_thread(bound)
         value = await value if inspect.isawaitable(value) else value
         if isinstance(value, Image):
@@ -72,14 +88,16 @@ class FunctionTool(Tool, Generic[P, R]):
         return ToolOutput(text, replay=self._replay(text) if callable(self._replay) else self._replay)
 
 
-def _arguments_model(function: Callable[..., Any]) -> type[pydantic.BaseModel]:
+def _arguments_model(function: Callable[..., Any], declared: Callable[..., Any]) -> type[pydantic.BaseModel]:
     """Fields go by aliases, so that a parameter may be called `json`, `schema` or `_id`."""
-    hints = get_type_hints(function, include_extras=True) if inspect.isroutine(function) else {}
+    hints = get_type_hints(declared, include_extras=True) if inspect.isroutine(declared) else {}
+    fixed = function.keywords if isinstance(function, functools.partial) else {}  # Not the model's to see or change.
     fields: dict[str, Any] = {}
     for name, parameter in inspect.signature(function).parameters.items():
-        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            default = ... if parameter.default is parameter.empty else parameter.default
-            fields[f"field{len(fields)}"] = (hints.get(name, Any), pydantic.Field(default, alias=name))
+        if name not in fixed and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            given = ... if parameter.default is parameter.empty else parameter.default
+            field = given if isinstance(given, FieldInfo) else pydantic.Field(given)
+            fields[f"field{len(fields)}"] = (Annotated[hints.get(name, Any), pydantic.Field(alias=name)], field)
     return pydantic.create_model("Arguments", **fields)
 
 
