@@ -1,5 +1,8 @@
 """An agent working for another's request."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, count
 from typing import TYPE_CHECKING
 
 from sai.agent.request import Ask, Request, running
@@ -34,15 +37,30 @@ async def run_under(parent: Request, agent: "Agent", source: str, ask: Ask) -> R
     return result
 
 
+@contextmanager
+def distinct(name: str, in_use: set[str]) -> Iterator[str]:
+    """`name`, or `name 2` and so on while that is in use: events are told apart only by their source."""
+    source = next(each for each in chain([name], (f"{name} {number}" for number in count(2))) if each not in in_use)
+    in_use.add(source)
+    try:
+        yield source
+    finally:
+        in_use.discard(source)
+
+
 def subagent_tool(agent: "Agent", name: str, description: str) -> Tool:
+    working: set[str] = set()
+
     async def run(arguments: Json, context: ToolContext) -> ToolOutput:
-        return _output(await run_under(running.get(), agent.fork(), name, Ask(arguments["task"])))
+        with distinct(name, working) as source:
+            return _output(await run_under(running.get(), agent.fork(), source, Ask(arguments["task"])))
 
     return Tool(ToolSpec(name, description, object_schema({"task": "string"})), run, parallel=agent.only_reads)
 
 
 def delegation_tools(agent: "Agent") -> list[Tool]:
     """Two tools, because readers may run together and writers may not."""
+    working: set[str] = set()
 
     def offer(name: str, purpose: str, read_only: bool) -> Tool:
         team = {key: each for key, each in agent.specialists.items() if each.read_only == read_only}
@@ -52,7 +70,8 @@ def delegation_tools(agent: "Agent") -> list[Tool]:
                 raise ToolError(f"`specialist` must be one of: {', '.join(team)}")
             fork = agent.fork(arguments["specialist"])
             fork.delegates = False
-            return _output(await run_under(running.get(), fork, arguments["specialist"], Ask(arguments["task"])))
+            with distinct(arguments["specialist"], working) as source:
+                return _output(await run_under(running.get(), fork, source, Ask(arguments["task"])))
 
         who = "; ".join(f"{key}: {each.description}" for key, each in team.items())
         schema = object_schema({"specialist": {"type": "string", "enum": list(team)}, "task": "string"})

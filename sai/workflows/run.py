@@ -4,8 +4,6 @@ import asyncio
 import concurrent.futures
 import functools
 import inspect
-import json
-import re
 import weakref
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
@@ -16,11 +14,13 @@ from typing import Any, TypeVar, cast, get_type_hints
 
 import pydantic
 
+from sai.agent.subagents import distinct
 from sai.core.errors import ConfigError, SaiError
 from sai.core.events import Emit, Event, Nested, Result, Step
 from sai.core.messages import Json, Usage
 from sai.core.threads import in_thread
 from sai.tools.validation import explain
+from sai.workflows.identity import identity_of
 from sai.workflows.progress import Progress, digest
 
 R = TypeVar("R")
@@ -44,6 +44,7 @@ class Run:
         self.saved: dict[Any, Json] = {}
         self.calls: Counter[str] = Counter()
         self._results: list[Result] = []
+        self._asking: set[str] = set()
         self._loop = asyncio.get_running_loop()
         self._tasks: weakref.WeakSet[asyncio.Task[Any]] = weakref.WeakSet()
         self._over = False
@@ -86,9 +87,10 @@ class Run:
 
     async def follow(self, events: AsyncGenerator[Event, None]) -> Result:
         self.join()
-        async with aclosing(events):
-            async for event in events:
-                await self.emit(Nested(_step_name.get(), event))
+        with distinct(_step_name.get(), self._asking) as source:
+            async with aclosing(events):
+                async for event in events:
+                    await self.emit(Nested(source, event))
         assert isinstance(event, Result)
         self._results.append(event)
         return event
@@ -180,16 +182,6 @@ def _return_type(function: Callable[..., Any]) -> pydantic.TypeAdapter[Any]:
 
 def _unsavable(function: Callable[..., Any]) -> ConfigError:
     return ConfigError(f"cannot save what `{function.__name__}` returns; give it a true return type that JSON can hold")
-
-
-def identity_of(call: functools.partial[Any]) -> str:
-    """The same in every process, so without addresses or the order of sets."""
-
-    def steady(value: Any) -> Any:
-        return sorted(map(repr, value)) if isinstance(value, set | frozenset) else repr(value)
-
-    parts = [call.func.__qualname__, call.args, sorted(call.keywords.items())]
-    return re.sub(r" at 0x[0-9a-f]+>", ">", json.dumps(parts, default=steady, skipkeys=True))
 
 
 def _until_stopped(body: Callable[[], Any]) -> Any:

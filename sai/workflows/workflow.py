@@ -10,8 +10,9 @@ from sai.agent import bridge
 from sai.agent.agent import Agent
 from sai.agent.stream import Observer, Runner, last_of
 from sai.core.events import Event, Result
+from sai.workflows.identity import identity_of
 from sai.workflows.progress import Progress
-from sai.workflows.run import Run, StepCall, Unfinished, current, identity_of
+from sai.workflows.run import Run, StepCall, Unfinished, current
 
 __all__ = ["Unfinished", "Workflow", "aask", "ask", "step"]
 

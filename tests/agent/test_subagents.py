@@ -59,4 +59,6 @@ def test_readers_run_together_and_stop_with_their_parent(project):
 
     reader = Agent(LLM.custom(stall), project, agent="researcher").as_tool()
     parent = Agent(ScriptedModel([call("researcher", task="a"), call("researcher", task="b")]), project, [reader])
-    assert parent.ask("go").stop_reason == "stopped"
+    *events, result = parent.run("go")
+    assert result.stop_reason == "stopped"
+    assert {event.source for event in events if isinstance(event, Nested)} == {"researcher", "researcher 2"}

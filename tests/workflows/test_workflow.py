@@ -77,6 +77,23 @@ def test_a_second_run_repeats_only_what_was_not_finished_and_gets_its_types_back
     assert (flow.ask("ab").output, len(ran), list(tmp_path.iterdir())) == (5, 6, [])
 
 
+def test_a_saved_value_is_given_only_to_an_equal_argument(tmp_path):
+    class Customer:
+        def __init__(self, name):
+            self.agent, self.itself, self.names = Agent(ScriptedModel(name)), self, {(0, 1): name}
+
+    @step
+    def greet(customer) -> str:
+        return ask(customer.agent, "hello").answer
+
+    def main(customer):
+        raise ValueError(greet(customer))
+
+    runs = [list(Workflow(main, save=tmp_path).run(Customer(name))) for name in ("ann", "bob", "ann")]
+    assert [events[-1].error for events in runs] == ["ValueError('ann')", "ValueError('bob')", "ValueError('ann')"]
+    assert steps_in(runs[-1]) == [("greet", "skipped")]
+
+
 def test_a_killed_run_goes_on(tmp_path):
     script = """
 import os, signal, sys
