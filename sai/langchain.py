@@ -1,6 +1,7 @@
 """LangChain's tools in sai, and sai's models and agents in LangChain and LangGraph."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -32,13 +33,17 @@ except ImportError as error:
 def from_langchain(tool: BaseTool, *, ask: bool = False, parallel: bool = False) -> Tool:
     """A LangChain tool as a sai tool. `ask` and `parallel` are those of `@tool`."""
     spec = _spec(tool)
+    spec = spec._replace(name=re.sub(r"[^A-Za-z0-9_-]", "_", spec.name)[:64])  # Providers refuse "Web Search".
 
     async def run(arguments: Json, context: ToolContext) -> ToolOutput:
         if ask:
             shown = f"{spec.name} {json.dumps(arguments, ensure_ascii=False)}"
             await context.gate.require(ApprovalRequest("tool", shown, names=[spec.name], harmless=parallel))
         message = await tool.ainvoke({"type": "tool_call", "id": context.call_id, "name": tool.name, "args": arguments})
-        return ToolOutput(head_and_tail(message.text, MAX_OUTPUT), is_error=message.status == "error")
+        # `message.text` would run the items of a list together.
+        content = message.content
+        text = content if isinstance(content, str) else "\n".join(map(_text_of, content))
+        return ToolOutput(head_and_tail(text, MAX_OUTPUT), is_error=message.status == "error")
 
     return Tool(spec, run, parallel)
 
@@ -103,6 +108,10 @@ class ChatSai(BaseChatModel):
             additional_kwargs={"thought": reply.message.thought._asdict()} if reply.message.thought else {},
         )
         return ChatResult(generations=[ChatGeneration(message=message)])
+
+
+def _text_of(block: str | Json) -> str:
+    return block if isinstance(block, str) else str(block.get("text", f"[{block.get('type')} left out]"))
 
 
 def _spec(tool: Any) -> ToolSpec:

@@ -70,3 +70,16 @@ async def test_the_threads_of_a_graph_do_not_see_each_other():
     for thread, text in (("1", "first"), ("2", "other"), ("1", "second")):
         await graph.ainvoke({"messages": [("user", text)]}, {"configurable": {"thread_id": thread}})
     assert [each["content"] for each in model.requests[2]["messages"]] == ["first", "a", "second"]
+
+
+def test_a_name_with_a_space_is_made_plain_and_a_list_keeps_its_items_apart():
+    @tool("Shelf Numbers")
+    def shelves() -> list[str]:
+        """Where it is kept."""
+        return ["1", "2"]
+
+    agent = Agent(ScriptedModel(call("Shelf_Numbers"), "ok"), tools=[from_langchain(shelves)])
+    agent.ask("go")
+    assert agent.history[2].content == "1\n2"
+    with pytest.raises(SaiError, match="from_langchain"):
+        Agent(ScriptedModel(), tools=[shelves])
