@@ -161,7 +161,8 @@ async def test_windows_files_read_the_same(project, codec):
         ("환불은 삼십일 걸립니다", "배송 무료", "환불이"),
         ("किताब यहाँ है", "कुत्ता बाहर", "किताब"),
         ("an experienced devel-\noper", "other", "developers"),
-        ("Refunds take a while, as the bank is slow", "4.2 Refunds . . . . . . . . . . 12", "refunds"),
+        ("Refunds take a while, as the bank is slow", "4.2 Refunds . . . . . . . . . . 12\n" * 4, "refunds"),
+        ("Latte ........ 4\nTea ........ 2\nMocha ........ 5\nEspresso ........ 3", "other", "espresso"),
     ],
 )
 async def test_words_are_found_however_they_are_set(project, text, other, query):

@@ -5,12 +5,13 @@ import unicodedata
 from collections.abc import Iterator
 
 MAX_QUERY_WORDS = 48
+MIN_CONTENTS = 4
 
 # Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul, whose words carry their particles.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}](?:\n?[{_UNSPACED}])*")
 _BROKEN_WORD = re.compile(r"\b(\w+) ?-\n(\w+)")
-_DOT_LEADER = re.compile(r"(?: ?\.){8} ?\d+$")
+_DOT_LEADER = re.compile(r"(?: ?\.){8} ?(\d{1,6})$")
 _FILLER = re.compile(
     "a|about|an|and|any|are|as|at|be|by|can|could|did|do|does|for|from|has|have|how|i|if|in|is|it|its|me|my|of|on|or"
     "|please|s|should|so|that|the|their|there|they|this|to|was|we|what|when|where|which|who|why|will|with|would|you"
@@ -36,7 +37,10 @@ def chunks(text: str, size: int, overlap: int) -> Iterator[tuple[int, str]]:
 
 def searchable(text: str) -> str:
     """What to index. A table of contents is left out: it has every heading's words and none of the answers."""
-    text = "\n".join(line for line in text.split("\n") if not _DOT_LEADER.search(line))
+    lines = [(line, _DOT_LEADER.search(line)) for line in text.split("\n")]
+    pages = [int(leader[1]) for _, leader in lines if leader]
+    if len(pages) >= MIN_CONTENTS and pages == sorted(pages):  # Else it is a table of values, such as a price list.
+        text = "\n".join(line for line, leader in lines if not leader)
     broken = _BROKEN_WORD.findall(text) if "-\n" in text else []
     return _spaced(" ".join([text, *map("".join, broken)]))
 
