@@ -205,9 +205,9 @@ class _Connection:
             if config.command:
                 process = StdioServerParameters(
                     command="/bin/sh",
-                    args=["-c", _WATCHDOG, "sh", config.command, *config.args],
+                    args=["-c", _WATCHDOG, "sh", os.path.expanduser(config.command), *config.args],
                     env=config.env,
-                    cwd=Path(folder or "", config.cwd),
+                    cwd=os.path.join(folder or ".", os.path.expanduser(config.cwd)),
                 )
                 transport = stdio_client(process, self._log)
             elif config.type == "sse":

@@ -9,7 +9,10 @@ from sai.traces.file import FileTrace
 
 def observer_for(setting: str) -> Callable[[Event], None]:
     """`otel`, or the path of a file."""
-    if setting.strip().lower() != "otel":
+    word = setting.strip().lower()
+    if word in ("0", "1", "true", "false", "on", "off", "yes", "no"):  # Else it would name a file in the project.
+        raise ConfigError(f"the trace is set to `{word}`; give a file's path or `otel`, or unset it for no trace")
+    if word != "otel":
         return FileTrace(setting)
     try:
         from sai.traces.otel import OpenTelemetryTrace

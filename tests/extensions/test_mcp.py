@@ -199,3 +199,8 @@ async def test_an_http_server_gets_its_headers_and_may_go_away(start, monkeypatc
     assert keys == {b"Bearer decoy"}
     with pytest.raises(ToolError, match="MCP server r"):
         await use(tools["r__add"], {"a": 2, "b": 3})
+
+
+async def test_a_command_and_its_folder_may_start_with_a_tilde(start, home):
+    (home / "python").symlink_to(sys.executable)
+    assert await start(small=SMALL | {"command": "~/python", "cwd": "~"})

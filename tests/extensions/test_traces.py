@@ -75,6 +75,8 @@ def test_the_environment_selects_a_trace(tmp_path, monkeypatch):
     assert isinstance(observer_for("OTel"), OpenTelemetryTrace)
     with pytest.raises(ConfigError, match="cannot write"):
         observer_for(str(tmp_path))
+    with pytest.raises(ConfigError, match="unset it"):
+        observer_for("off")
 
 
 async def test_each_call_is_a_span_under_its_own_request():
