@@ -52,6 +52,8 @@ class _Route(APIRoute):
             except RequestValidationError as error:
                 if isinstance(error.body, bytes):
                     return AsciiJson({"detail": "send the body with Content-Type: application/json"}, 422)
+                if isinstance(cause := error.__cause__, json.JSONDecodeError):
+                    return AsciiJson({"detail": f"the body is not valid JSON: {cause}"}, 422)
                 problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
                 return AsciiJson({"detail": "; ".join(problems)}, 422)
             except SaiError as error:

@@ -25,7 +25,7 @@ LastEventId = Annotated[str, Header(description="The `id` of the last event rece
 
 
 class NewMessage(Body):
-    content: str = Field(pattern=r"[^\s\x1c-\x1f]")
+    content: str = Field(min_length=1)
     file_ids: list[str] = Field([], max_length=20)
 
 
@@ -118,8 +118,8 @@ def threads_router(
         """Start a run and follow it. With Last-Event-ID, the body is ignored and nothing is started."""
         if last_event_id:
             return _resumed(runs.feeds(thread), last_event_id)
-        if not message:
-            raise HTTPException(422, 'send JSON, such as {"content": "fix the failing test"}')
+        if not message or not message.content.strip():
+            raise HTTPException(422, 'send JSON that says what to do, such as {"content": "fix the failing test"}')
         texts, images = await in_thread(uploads.attach, user, message.file_ids) if message.file_ids else ([], [])
         return _stream(runs.start(thread, user, Ask(message.content, images), texts), 0)
 

@@ -133,3 +133,11 @@ def test_json_sent_as_a_form_is_told_what_is_missing(mounted):
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     response = client.post(f"{client.thread()}/messages/stream", content='{"content": "hi"}', headers=form)
     assert (response.status_code, "application/json" in response.json()["detail"]) == (422, True)
+
+
+@pytest.mark.parametrize(("body", "said"), [('{"content": ', "not valid JSON"), ('{"content": " "}', "what to do")])
+def test_a_broken_or_blank_message_is_explained_in_words(mounted, body, said):
+    client = mounted(ScriptedModel())
+    headers = {"Content-Type": "application/json"}
+    response = client.post(f"{client.thread()}/messages/stream", content=body, headers=headers)
+    assert (response.status_code, said in response.json()["detail"]) == (422, True)
