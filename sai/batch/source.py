@@ -36,10 +36,11 @@ class Source:
 
     def movable_tip(self, branch: str, ours: Collection[str]) -> str:
         """Where the branch is, or "" if there is none. Raises unless it is at one of `ours` and not checked out."""
-        ref = f"refs/heads/{branch}"
-        tip, _, checkout = git(self.git_dir, "for-each-ref", "--format=%(objectname) %(worktreepath)", ref).partition(
-            " "
-        )
+        parent = branch.partition("/")[0]
+        if succeeds(self.git_dir, "show-ref", "--verify", f"refs/heads/{parent}"):
+            raise GitError(f"git cannot make {branch} while there is a branch {parent}; rename that, and run again")
+        found = git(self.git_dir, "for-each-ref", "--format=%(objectname) %(worktreepath)", f"refs/heads/{branch}")
+        tip, _, checkout = found.partition(" ")
         if tip and tip not in ours:
             raise GitError(f"branch {branch} holds work that this batch did not make; rename it, or change the id")
         if checkout:

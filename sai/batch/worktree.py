@@ -34,7 +34,9 @@ class Worktree:
         self._git("init", "-q", "--template=", f"--object-format={'sha1' if len(self.base) == 40 else 'sha256'}")
         (self._git_dir / "objects/info/alternates").write_bytes(os.fsencode(self.readable[0]) + b"\n")
         (self._git_dir / "info").mkdir()
-        (self._git_dir / "info/exclude").write_text("\n".join([*GENERATED_FOLDERS, "*.pyc", ""]))
+        theirs = source.git_dir / "info/exclude"
+        ignored = "\n".join([*GENERATED_FOLDERS, "*.pyc", ""]).encode()
+        (self._git_dir / "info/exclude").write_bytes(ignored + (theirs.read_bytes() if theirs.is_file() else b""))
         if (source.git_dir / "shallow").exists():
             shutil.copy(source.git_dir / "shallow", self._git_dir)
         self._git("checkout", "-q", "-b", branch, self.base)

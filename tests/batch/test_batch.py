@@ -97,3 +97,9 @@ def test_too_many_jobs_for_the_limit_on_open_files_is_said_before_anything_start
         command = ["batch", str(tasks), "-j", "8", "-m", "scripted", "--base-url", model.url]
         ran = sai(*command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 100)))
     assert (ran.returncode, "--jobs 2" in ran.stderr, model.requests) == (2, True, [])
+
+
+def test_the_table_gives_the_answer_of_a_task_that_changed_nothing(repository):
+    with Model(a="BLOCKED: which file?") as model:
+        run = batch(model, write_tasks(repository.parent, task("a")), "--output-format", "text")
+    assert run.out.splitlines()[1].endswith("no change: BLOCKED: which file?")

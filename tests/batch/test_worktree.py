@@ -57,3 +57,16 @@ def test_a_branch_that_is_checked_out_or_someone_elses_is_not_moved(repository, 
     with pytest.raises(GitError, match="checked out"):
         land(repository, work, [tree.base])
     assert git(repository, "rev-parse", "sai/a").strip() == tree.base
+
+
+def test_what_the_checkout_ignores_privately_stays_out(repository, tmp_path):
+    write_files(repository, {".git/info/exclude": "*.log\n"})
+    tree = worktree_of(repository, tmp_path)
+    write_files(tree.root, {"build.log": "noise\n"})
+    assert tree.commit("nothing") == {}
+
+
+def test_a_branch_called_sai_is_named_as_the_obstacle(repository):
+    git(repository, "branch", "sai")
+    with pytest.raises(GitError, match="there is a branch sai; rename"):
+        local_source(repository).movable_tip("sai/a", ())

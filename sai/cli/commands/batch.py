@@ -116,5 +116,6 @@ def _cells(row: Json) -> tuple[str, ...]:
     cost = "-" if row["cost"] is None else f"${row['cost']:.4f}"
     declined = "; ".join(f"declined: {each['description']}" for each in row["declined"])
     elsewhere = f"in {row['repository']}" if row["branch"] and not row["repository"].endswith("/.git") else ""
-    note = "; ".join(filter(None, (row["error"] or declined or check["detail"], elsewhere)))
+    instead = f"no change: {row['answer']}" if row["answer"] and not row["commit"] else ""
+    note = "; ".join(filter(None, (row["error"] or declined or check["detail"], elsewhere or instead)))
     return row["id"], row["stop_reason"], check["status"], cost, row["branch"] or "-", one_line(note, 400)
