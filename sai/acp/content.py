@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -27,10 +28,11 @@ def request_from(blocks: Sequence[Any], root: Path | None) -> tuple[str, list[Im
                 words.append(text)
             case schema.ResourceContentBlock(uri=uri):
                 path = _in_project(uri, root)
-                words.append(f' @"{path}" ' if path else f" {uri} ")
+                words.append(f' @"{path}"{_selection(uri)} ' if path else f" {uri} ")
             case schema.TextResourceContents(uri=uri, text=text):
-                words.append(f" {_in_project(uri, root) or uri} ")
-                attached.append(f"{_in_project(uri, root) or uri}:\n{fenced(text)}")
+                label = f"{path}{_selection(uri)}" if (path := _in_project(uri, root)) else uri
+                words.append(f" {label} ")
+                attached.append(f"{label}:\n{fenced(text)}")
             case (
                 schema.ImageContentBlock(mime_type=str(kind), data=data)
                 | schema.BlobResourceContents(mime_type=str(kind), blob=data)
@@ -104,6 +106,13 @@ def _both_sides(patch: PatchedFile, workspace: Workspace, applied: bool) -> sche
 
 
 def _in_project(uri: str, root: Path | None) -> str | None:
-    parts = urlsplit(uri)
-    path = Path(unquote(parts.path)).resolve()
-    return str(path.relative_to(root)) if root and parts.scheme == "file" and path.is_relative_to(root) else None
+    with suppress(ValueError):  # It is malformed, or leads elsewhere.
+        if root and (parts := urlsplit(uri)).scheme == "file":
+            return str(Path(unquote(parts.path)).resolve().relative_to(root))
+    return None
+
+
+def _selection(uri: str) -> str:
+    """Editors name selected lines in the fragment, as in #L10:20."""
+    lines = uri.partition("#")[2]
+    return f" ({lines})" if lines else ""

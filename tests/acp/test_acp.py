@@ -12,7 +12,7 @@ from acp import schema
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sai.acp.content import diffs
+from sai.acp.content import diffs, request_from
 from sai.core.policy import Policy
 from sai.testing import call
 from sai.workspace.changes import Change, State
@@ -192,3 +192,12 @@ def test_a_diff_gives_back_both_whole_texts(project, old, new, applied, end):
     diff = Change("a b.txt", before, after, data.get).diff() if old != new else ""
     shown = [(each.path, each.old_text, each.new_text) for each in diffs(diff, Workspace(Policy(project)), applied)]
     assert shown == ([(str(project / "a b.txt"), old, new or "")] if diff else [])
+
+
+def test_a_selection_keeps_its_lines_and_a_malformed_link_stays_text(project):
+    uri = f"{project.as_uri()}/calc.py#L10:20"
+    selected = schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents(uri=uri, text="a - b"))
+    links = [schema.ResourceContentBlock(name="link", uri=each) for each in (uri, "file://[x", "file:///%00")]
+    text, _ = request_from([*links, selected], project)
+    assert text.split()[:4] == ['@"calc.py"', "(L10:20)", "file://[x", "file:///%00"]
+    assert "calc.py (L10:20):\n```\na - b" in text
