@@ -18,6 +18,8 @@ def readable_paths(root: Path) -> list[str]:
     paths = bundled_table("mounts")["paths"]
     kept = [path for pattern in paths["darwin" if sys.platform == "darwin" else "linux"] for path in glob.glob(pattern)]
     found = [f"{home}/{name}" for home in _homes() for name in paths["toolchains"]]
+    for folder, place in _relocated().items():
+        found += [place + name.removeprefix(folder) for name in paths["toolchains"] if inside(name, folder)]
     venvs = [str(root / name) for name in VENVS]
     for folder in map(os.path.normpath, filter(os.path.isabs, os.get_exec_path())):
         prefix = os.path.dirname(folder)
@@ -57,9 +59,9 @@ def confined_environment(layout: Layout, cache_inside: str) -> dict[str, str]:
     table = bundled_table("mounts")["environment"]
     names = table["inherited"] + (table["network"] if network else [])
     variables = {name: value for name in names if (value := os.environ.get(name)) and not re.search("://.*@", value)}
-    homes = _homes()
+    homes, relocated = _homes(), _relocated()
     for name, folder in (table["homes"] | table["stores"]).items():
-        own = next(filter(os.path.isdir, (f"{home}/{folder}" for home in homes)), None)
+        own = relocated.get(folder) or next(filter(os.path.isdir, (f"{home}/{folder}" for home in homes)), None)
         if name in table["stores"] and (network or not own or os.path.isdir(f"{layout.cache}/{folder}")):
             variables[name] = f"{cache_inside}/{folder}"
         elif own:
@@ -92,6 +94,13 @@ def _homes() -> list[str]:
     except KeyError:
         return homes
     return homes if account in (*homes, "/") else [*homes, account]
+
+
+def _relocated() -> dict[str, str]:
+    """Where variables such as RUSTUP_HOME have moved toolchains, by their usual folder under the home folder."""
+    table = bundled_table("mounts")["environment"]
+    places = {folder: os.environ.get(name, "") for name, folder in (table["homes"] | table["stores"]).items()}
+    return {folder: os.path.normpath(place) for folder, place in places.items() if os.path.isabs(place)}
 
 
 def _interpreter_of(venv: str) -> list[str]:

@@ -70,6 +70,13 @@ def test_toolchains_just_work(sh, project, command):
     assert "42" in outcome.output
 
 
+def test_a_toolchain_that_a_variable_has_moved_is_found_without_its_credentials(sh, tmp_path, monkeypatch):
+    moved = write_files(tmp_path / "rust", {"up/a": "1", "cargo/registry/b": "2", "cargo/credentials.toml": "decoy"})
+    monkeypatch.setenv("RUSTUP_HOME", f"{moved}/up")
+    monkeypatch.setenv("CARGO_HOME", f"{moved}/cargo")
+    assert sh("cat $RUSTUP_HOME/a $CARGO_HOME/{registry/b,credentials.toml} 2>&-").output == "12"
+
+
 def test_tmp_lasts_between_commands_and_caches_between_sandboxes(shell, project, home, tmp_path):
     first = shell(project)
     first('echo t > "${TMPDIR:-/tmp}/note"; echo c > "$XDG_CACHE_HOME/note"')
