@@ -41,11 +41,10 @@ def bash_tool(workspace: Workspace, sandbox: Sandbox) -> Tool:
             await context.emit(ToolProgress(context.call_id, text))
 
         if access.write:
-            async with workspace.watch() as watched:
+            packages = access.packages or not sandbox.enabled
+            async with workspace.watch(packages) as watched:
                 outcome = await sandbox.run(command, access, timeout, progress, OUTPUT_LIMIT)
-            after = await review(
-                workspace, watched, command, context, access.git, access.packages or not sandbox.enabled
-            )
+            after = await review(workspace, watched, command, context, access.git, packages)
         else:
             outcome = await sandbox.run(command, access, timeout, progress, OUTPUT_LIMIT)
             after = await _record_refused_write(command, outcome, workspace, context) if writes else ToolOutput("")

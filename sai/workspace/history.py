@@ -43,6 +43,7 @@ class History:
         self._swapping = False
         self._warming = True
         self._pruned_for = ""
+        self._package_times: dict[str, list[int]] = {}
 
     @cached_property
     def _snapshot(self) -> Snapshot:
@@ -114,13 +115,15 @@ class History:
             if not before:
                 self._record(request, [each.to(None, current(self._snapshot, each)) for each in (*made, found)], {path})
 
-    def before_command(self, request: Request, ended: threading.Event) -> None:
+    def before_command(self, request: Request, ended: threading.Event, packages: bool) -> None:
         with self._held():
             self._prune(request)
             request.commands += 1
             ignore = self._ignore(request)
             self._snapshot.load()
-            self._snapshot.update(*self._snapshot.scan(ignore))
+            paths, opaque = self._snapshot.scan(ignore)
+            self._snapshot.update(paths, opaque)
+            self._package_times = self._snapshot.package_times(opaque if packages else ())
             ignore.freeze(self._snapshot.known)
             if not ended.is_set():
                 self._mark("command", [self._entry(request), sorted(request.swapped)])
@@ -129,7 +132,9 @@ class History:
 
     def after_command(self, request: Request) -> list[Change]:
         with self._held():
-            return self._collect(request)
+            changes = self._collect(request)
+            self._note_installs(request)
+            return changes
 
     def revert(self, request: Request, changes: Sequence[Change]) -> list[str]:
         with self._held():
@@ -250,6 +255,16 @@ class History:
             self._record(request, batch, {change.path for change in shown})
         (self._folder / "command").unlink(missing_ok=True)
         return shown
+
+    def _note_installs(self, request: Request) -> None:
+        """Packages that changed in place get an earlier state that the store lacks, so that undo names them."""
+        for path, times in self._snapshot.package_times(self._package_times).items():
+            earlier = request.net.get(path)
+            if times != self._package_times[path] and not (earlier and not earlier.before):
+                lost = State("opaque", 0, "before the install", packages=True)
+                rows = [Row(path, lost, self._store.scanned(path))]
+                self._store.save(self._entry(request), "done", rows)
+                self._adopt(request, rows)
 
     def _record(self, request: Request, changes: Sequence[Change], shown: set[str]) -> None:
         rows = [request.row_for(each, each.path in shown) for each in changes if each.path not in request.swapped]

@@ -139,6 +139,14 @@ class Snapshot:
         unseen = {each.path for each in changes if _is_closed(each.before)}
         return [each for each in changes if each.before or unseen.isdisjoint(parents(each.path))]
 
+    def package_times(self, folders: Iterable[str]) -> dict[str, list[int]]:
+        """For those that hold packages, the times that an install or a removal moves."""
+        found = {}
+        for folder in filter(self._policy.holds_packages, folders):
+            path = self.tree.root / folder
+            found[folder] = [each.lstat().st_mtime_ns for each in (path, *path.glob("lib/*/site-packages"))]
+        return found
+
     def look(self, path: str, status: os.stat_result | None, opaque: bool) -> tuple[State | None, bytes | None]:
         """The state of a path, and its content if it has any that is small enough."""
         if status is None:

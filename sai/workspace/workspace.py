@@ -157,11 +157,12 @@ class Workspace:
             self._history.write(self._request, self.resolve(path, write=True), expected, data)
 
     @asynccontextmanager
-    async def watch(self) -> AsyncIterator[Watched]:
+    async def watch(self, packages: bool = False) -> AsyncIterator[Watched]:
+        """`packages` says that the command may change installed packages."""
         watched, request, ended = Watched(), self._request, threading.Event()
         async with self.lock:
             try:
-                await in_thread(self._history.before_command, request, ended)
+                await in_thread(self._history.before_command, request, ended, packages)
                 try:
                     yield watched
                 finally:

@@ -39,7 +39,7 @@ class Desk:
         return (await self.use(name, **arguments)).text
 
     async def shell(self, command, **granted):
-        async with self.workspace.watch() as watched:
+        async with self.workspace.watch(granted.get("packages", False)) as watched:
             process = await asyncio.create_subprocess_shell(command, cwd=self.root)
             assert await process.wait() == 0
         return await review(self.workspace, watched, command, self.context, **granted)

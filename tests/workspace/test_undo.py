@@ -198,6 +198,15 @@ async def test_new_packages_are_taken_away_and_brought_back_whole(desk, monkeypa
         assert (desk.redo().restored, desk.picture()) == ([".venv", "web/node_modules"], installed)
 
 
+async def test_an_install_among_existing_packages_is_named_as_not_covered(desk):
+    write_files(desk.root, {".venv/lib/python/site-packages/a.py": "", "node_modules/untouched/a": ""})
+    await asyncio.sleep(0.02)
+    await desk.shell("touch .venv/lib/python/site-packages/b.py; mkdir -p web/node_modules/a", packages=True)
+    await desk.shell("sleep 0.02; mkdir web/node_modules/b", packages=True)
+    report = desk.undo()
+    assert (report.restored, report.conflicts, report.uncovered) == (["web/node_modules"], [], [".venv"])
+
+
 async def test_packages_that_the_user_installed_again_are_a_conflict(desk, tmp_path):
     await desk.shell("mkdir -p node_modules/x", packages=True)
     (desk.root / "node_modules").rename(tmp_path / "old")
