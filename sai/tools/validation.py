@@ -20,15 +20,10 @@ class OutputShape:
     def __init__(self, shape: Any) -> None:
         self._adapter: pydantic.TypeAdapter[Any] | None = None
         if isinstance(shape, dict):
-            import jsonschema
+            from sai.tools.json_schema import validator_for
 
-            validator = jsonschema.validators.validator_for(shape)
-            try:
-                validator.check_schema(shape)
-            except jsonschema.SchemaError as error:
-                raise ConfigError(f"the output schema is not valid at {error.json_path}: {error.message}") from None
             self.schema: Json = shape
-            self._validator = validator(shape)
+            self._validator = validator_for(shape)
         else:
             try:
                 self._adapter = pydantic.TypeAdapter(shape)
