@@ -218,6 +218,18 @@ def test_commands(start, project, home):
     say(terminal, "/resume 1", "Resumed")
 
 
+def test_documents_are_added_and_dropped_between_requests(start, project):
+    write_files(project, {"the rules.md": "Refunds take 30 days."})
+    terminal, server = start(["one.", "two."])
+    terminal.expect(READY)
+    say(terminal, "/doc the rules.md", "not indexed yet")
+    say(terminal, "how long do refunds take?", "one.")
+    assert "30 days" in sent(server)
+    say(terminal, "/doc remove the rules.md", "no documents")
+    say(terminal, "and refunds abroad?", "two.")
+    assert "30 days" not in sent(server)
+
+
 def test_a_dumb_terminal_gets_no_escape_codes(start, project):
     terminal, _ = start([FIX, "**Fixed** it."], env={"TERM": "dumb"})
     terminal.expect(">")

@@ -1,6 +1,7 @@
 """The built-in `/commands`."""
 
 import asyncio
+import os
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
@@ -74,6 +75,14 @@ async def _plan(repl: "Repl", prompt: str) -> None:
     if not prompt:
         raise ConfigError("say what to plan, as in: /plan move the settings to TOML")
     await repl.request(Plan(repl.agent).arun(prompt))
+
+
+async def _doc(repl: "Repl", words: str) -> None:
+    documents, (verb, _, rest) = repl.agent.documents, words.partition(" ")
+    change, path = (documents.remove, rest) if verb == "remove" and rest else (documents.add, words)
+    if path:
+        change(repl.project.root / os.path.expanduser(path.removeprefix("@").strip("\"' ")))
+    repl.printer.say(str(documents.status()))
 
 
 async def _diff(repl: "Repl", _: str) -> None:
@@ -178,6 +187,7 @@ COMMANDS = {
     "agent": Command(_agent, "list the specialists, or choose one", "[NAME]"),
     "model": Command(_model, "show or change the model", "[NAME]"),
     "plan": Command(_plan, "plan first, then work step by step", "PROMPT"),
+    "doc": Command(_doc, "list the documents to answer from, or add one; `remove` first drops it", "[PATH]"),
     "diff": Command(_diff, "show what has changed"),
     "undo": Command(_undo, "take back the last request's changes"),
     "redo": Command(_redo, "bring back what was undone"),
