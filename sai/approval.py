@@ -108,6 +108,8 @@ class Gate:
             reason = next(filter(None, (gate._obstacle(request) for gate in chain)), None)
             try:
                 answer = None if reason else await self._ask(request, chain)
+            except TimeoutError:
+                reason = "nobody answered in time"
             except Exception as error:
                 reason = f"approve raised {error!r}"
         if answer:

@@ -72,6 +72,8 @@ class Run:
             decision = answer.result() if answer.done() else Decision(False)
             outcome = {"approved": decision.approved, "answered": answer.done()}
             self.feed.add({"type": "approval_result", "id": name, **outcome})
+        if not answer.done():
+            raise TimeoutError
         return decision
 
     def _expire(self) -> None:

@@ -38,7 +38,8 @@ def test_unanswered_means_refused(mounted, project, timeout, ending):
         if ending == "stopped":
             client.post(f"{thread}/cancel")
         assert not events.until("approval_result")["answered"]
-        assert events.until("result")["stop_reason"] == ending
+        result = events.until("result")
+    assert (result["stop_reason"], "nobody answered" in str(result)) == (ending, ending == "declined")
     assert not (project / "a.txt").exists()
 
 
