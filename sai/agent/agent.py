@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from sai.agent import bridge
 from sai.agent.attachments import image_from
@@ -160,7 +160,8 @@ class Agent:
     async def compact(self, emit: Emit = discard) -> None:
         """Shorten the conversation now."""
         self._require_idle()
-        frame, budget = Prompt(self.full_system_prompt, ()), Budget(self.settings.max_steps)
+        specs = tuple(tool.spec for tool in self.desk.tools) if self.desk else ()
+        frame, budget = Prompt(self.full_system_prompt, (), specs), Budget(self.settings.max_steps)
         await self.conversation.compact(await Caller([self.llm], frame, self.conversation, budget, emit).room())
 
     def close(self) -> None:
@@ -168,6 +169,12 @@ class Agent:
         if self.desk:
             self.desk.project.close()
         self.equipment.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
         """This agent as a subagent. Each call starts afresh, and only its answer reaches the caller's history."""

@@ -2,11 +2,11 @@
 
 import base64
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from sai.agent.project import Desk
 from sai.core.errors import ConfigError, ToolError
+from sai.core.events import Notice
 from sai.core.messages import Image
 from sai.tools.base import ToolContext, ToolOutput
 
@@ -29,9 +29,12 @@ async def attached(text: str, desk: Desk, context: ToolContext) -> list[ToolOutp
     read = next(tool for tool in desk.tools if tool.spec.name == "read")
     outputs = []
     for path in list(filter(None, mentions))[:MAX_MENTIONS]:
-        with suppress(ToolError):
+        try:
             output = await read.run({"path": path}, context)
             outputs.append(output._replace(text=f"{path}:\n{output.text}"))
+        except ToolError as error:
+            if re.fullmatch(r"[\w./ -]*\.[A-Za-z]\w{0,3}", path):
+                await context.emit(Notice("warning", f"@{path} was not attached: {error}"))
     return outputs
 
 

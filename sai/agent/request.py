@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 DOCUMENTS_LIMIT = 16_000
 
+Ending = tuple[StopReason, str | None]
+"""With the error, if there was one."""
+
 running: ContextVar["Request"] = ContextVar("running")
 """The request that a tool or a step runs under."""
 
@@ -71,28 +74,23 @@ class Request:
 
     async def run(self) -> Result:
         token = running.set(self)
-        seconds = self.agent.settings.timeout
-        deadline = asyncio.timeout(seconds)
         try:
             with ExitStack() as tidy:
                 self._begin(tidy)
-                async with deadline:
-                    await self._work()
+                ending = await self._work_in_time()
+                if (hooks := self.agent.equipment.hooks) and not self.parent:
+                    await hooks.at_end(self.answer, ending[0], self.emit)
         except asyncio.CancelledError:
             if self.parent:
                 raise
             return self._result("stopped")
-        except LimitReached as error:
-            return self._result("limit", str(error))
         except Exception as error:
-            if isinstance(error, TimeoutError) and deadline.expired():
-                return self._result("limit", f"reached the time limit of {seconds:g} s; raise it with --timeout")
-            return self._result("error", str(error) if isinstance(error, SaiError | OSError) else repr(error))
+            return self._result(*_ending_by(error))
         finally:
             running.reset(token)
             steering = self.agent.steering
             self.agent.unheard = [steering.popleft() for _ in range(len(steering))]
-        return self._result(*self._ending())
+        return self._result(*ending)
 
     def _begin(self, tidy: ExitStack) -> None:
         conversation = self.agent.conversation
@@ -105,6 +103,17 @@ class Request:
             workspace.begin(self.ask.text)
             tidy.callback(workspace.end)
             tidy.callback(lambda: self.changed.extend(change.path for change in workspace.changes()))
+
+    async def _work_in_time(self) -> Ending:
+        seconds = self.agent.settings.timeout
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                await self._work()
+        except Exception as error:
+            if isinstance(error, TimeoutError) and deadline.expired():
+                return "limit", f"reached the time limit of {seconds:g} s; raise it with --timeout"
+            return _ending_by(error)
+        return self._ending()
 
     async def _work(self) -> None:
         agent = self.agent
@@ -121,8 +130,6 @@ class Request:
             raise
         if self.supervisor:
             self.verdict = await self.supervisor.verdict()
-        if agent.equipment.hooks and not self.parent:
-            await agent.equipment.hooks.at_end(self.answer, self._ending()[0], self.emit)
 
     async def _assign(self) -> None:
         """Choose the specialist, and in a project the supervisor."""
@@ -201,7 +208,7 @@ class Request:
         if conversation.messages and conversation.messages[-1].role != "assistant":
             conversation.add(Message("assistant", "[This request ended before I could finish.]"))
 
-    def _ending(self) -> tuple[StopReason, str | None]:
+    def _ending(self) -> Ending:
         changed = self.changed or (self.supervisor and self.supervisor.workspace.changes())
         passed = self.verdict and self.verdict.check.status == "passed"
         if self.gate.declined and not (changed and passed):
@@ -228,3 +235,9 @@ class Request:
             session=self.agent.conversation.name,
             error=error,
         )
+
+
+def _ending_by(error: Exception) -> Ending:
+    if isinstance(error, LimitReached):
+        return "limit", str(error)
+    return "error", str(error) if isinstance(error, SaiError | OSError) else repr(error)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import suppress
 
@@ -15,6 +16,8 @@ class Runner:
     """Runs one piece of work at a time. Work is stopped by cancelling it, and still returns its Result."""
 
     def __init__(self, observers: Sequence[Observer] = ()) -> None:
+        if any(map(inspect.iscoroutinefunction, observers)):
+            raise TypeError("an observer cannot be async; make it a plain function, or loop over `arun`")
         self.observers = list(observers)
         self._task: asyncio.Task[Result] | None = None
         self._cancelled = False

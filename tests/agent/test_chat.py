@@ -283,3 +283,19 @@ def test_many_agents_share_a_process():
 def test_misuse_raises(misuse):
     with pytest.raises((ConfigError, TypeError)):
         misuse()
+
+
+def test_a_schema_may_refer_only_to_its_own_parts():
+    schema = {"type": "array", "items": {"$ref": "#/$defs/n"}, "$defs": {"n": {"type": "integer"}}}
+    assert Agent(ScriptedModel('["a"]', "[1]")).ask("which?", output=schema).output == [1]
+    with ModelServer(pages={"/v1/n.json": {"type": "integer"}}) as server:
+        for reference in ("#/$defs/missing", f"{server.url}/n.json"):
+            with pytest.raises(ConfigError, match="which it lacks"):
+                Agent(ScriptedModel()).ask("which?", output=schema | {"items": {"$ref": reference}})
+
+
+def test_an_async_observer_is_refused_rather_than_ignored():
+    async def observer(event): ...
+
+    with pytest.raises(TypeError, match="plain function"):
+        Agent(ScriptedModel(), observers=[observer])

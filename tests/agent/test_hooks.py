@@ -33,3 +33,8 @@ def test_the_end_hook_gets_the_outcome_and_its_failure_is_only_a_warning(project
     events = list(agent_with(f'end = ["cat > {tmp_path}/end; exit 3"]', project, "$(hello)").run("hi"))
     assert json.loads((tmp_path / "end").read_text())["answer"] == "$(hello)"
     assert ("exited with 3" in str(events[-2]), events[-1].stop_reason) == (True, "done")
+
+
+def test_the_end_hook_runs_after_a_limit_too(project, tmp_path):
+    agent = agent_with(f'end = ["cat > {tmp_path}/end"]', project, *[call("read", path=".")] * 20)
+    assert agent.ask("look").stop_reason == json.loads((tmp_path / "end").read_text())["stop_reason"] == "limit"

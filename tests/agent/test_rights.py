@@ -145,3 +145,10 @@ def test_an_idle_agent_holds_no_files_open_and_can_still_undo(project, home):
     assert agent.undo().restored == ["c"]
     agent.close()
     assert open_files() == []
+
+
+def test_a_mistyped_mention_is_pointed_out(project):
+    with Agent(ScriptedModel("ok"), project) as agent:
+        said = [str(event) for event in agent.run("what do @a.txt, @nofile.py and @property do?")]
+    (warning,) = [line for line in said if "not attached" in line]
+    assert "@nofile.py" in warning
