@@ -16,15 +16,15 @@ import time
 import venv
 from pathlib import Path
 
+from sai import Agent
 from sai.checks.test_files import is_test_path
-from sai.context.evidence import gather
 from sai.core.policy import Policy
 from sai.retrieval.outline import definitions
+from sai.testing import ScriptedModel
 from sai.workspace.workspace import Workspace
 
 BUGS = json.loads(Path(__file__).with_suffix(".json").read_text())
 REQUEST = "fix the failing test"
-LIMITS = (12_000, 3_000)
 PYTEST = [".venv/bin/python", "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 
 
@@ -58,17 +58,14 @@ def broken(original, bug):
 
 
 def locate(project, bug, faulty):
-    """At each limit, the faulty function's place among the functions shown in full, or None."""
-    failure = subprocess.run(PYTEST, cwd=project, capture_output=True, text=True).stdout
-    row = {}
-    for limit in LIMITS:
-        start = time.perf_counter()
-        excerpts = gather(Workspace(Policy(project)), failure, REQUEST, limit, is_test_path)
-        row[f"ms_{limit}"] = round(1000 * (time.perf_counter() - start))
-        shown = [(each.path, name) for each in excerpts for name in each.functions]
-        wanted = (bug["file"], faulty.full_name)
-        row[f"rank_{limit}"] = shown.index(wanted) + 1 if wanted in shown else None
-    return row
+    """Whether a model that is not small gets the faulty function, from its first line to the fault, unasked."""
+    model = ScriptedModel("BLOCKED: only the first message matters.")
+    start = time.perf_counter()
+    with Agent(model, project, allow_edits=True) as agent:
+        agent.ask(REQUEST)
+    first = model.requests[0]["messages"][-1]["content"]
+    heading = (project / bug["file"]).read_text().split("\n")[faulty.line - 1]
+    return {"shown": heading in first and bug["new"] in first, "seconds": round(time.perf_counter() - start, 1)}
 
 
 def repair(project, original, args):
@@ -105,9 +102,7 @@ def main():
         row = {"package": bug["package"], "function": faulty.full_name, **locate(project, bug, faulty)}
         rows.append(row | repair(project, original, args) if args.sai else row)
         print(json.dumps(rows[-1]), flush=True)
-    for limit in LIMITS:
-        ranks = [row[f"rank_{limit}"] for row in rows]
-        print(f"{limit:,} characters: shown for {sum(map(bool, ranks))} of {len(rows)}, first for {ranks.count(1)}")
+    print(f"the first message holds the faulty function for {sum(row['shown'] for row in rows)} of {len(rows)}")
     if args.sai:
         print(
             ", ".join(

@@ -31,19 +31,30 @@ FIX_LINE = Way("One line of `{name}` is wrong. Reply with only the corrected lin
 DIAGNOSE = Way("Fix that. " + _CODE, first="`{name}` has a bug. Say in one short sentence what is wrong.")
 REWRITE = Way("Write the body of `{name}`. " + _CODE, afresh=True)
 RETHINK = Way("Write it. " + _CODE, first="Say in one short sentence how to compute `{name}`.", afresh=True)
+MEND = Way("This line is wrong:\n```\n{line}\n```\nReply with only the corrected line, in a code block.")
+FOR_LINE = (MEND,)
 FOR_SHORT = (FIX, REWRITE, RETHINK, FIX_LINE, REWRITE, RETHINK, DIAGNOSE, REWRITE, FIX_LINE, RETHINK)
 FOR_LONG = (FIX_LINE, FIX_LINE, FIX_LINE, DIAGNOSE)
 
 
 class Suspect(NamedTuple):
+    """A function, one line, or with neither the whole excerpt."""
+
     excerpt: Excerpt
-    function: str | None
+    function: str | None = None
+    line: int | None = None
+
+    @property
+    def line_text(self) -> str:
+        return self.excerpt.text.split("\n")[self.line - self.excerpt.start].strip() if self.line else ""
 
     def blanked(self) -> str | None:
         """The excerpt without the function's body, if a description is left to go by."""
         return self.function and without_body(self.excerpt.path, self.excerpt.text, self.function)
 
     def way(self, tries: int) -> Way:
+        if self.line:
+            return FOR_LINE[tries % len(FOR_LINE)]
         body_lines = self.excerpt.text.count("\n") - (self.blanked() or "").count("\n")
         ways = FOR_SHORT if self.function and body_lines <= LONG_FUNCTION else FOR_LONG
         usable = [way for way in ways if not way.afresh or self.blanked()]
@@ -59,7 +70,10 @@ def prompt_for(suspect: Suspect, tries: int, request: str, failures: Sequence[st
         shown = [render([excerpt._replace(text=suspect.blanked() or "")]), examples and f"This must hold:\n{examples}"]
     else:
         shown = [render([excerpt]), f"The check fails:\n{failures[0]}"]
-    first, ask = (each.format(name=suspect.function or excerpt.path) for each in (way.first, way.ask))
+    if suspect.line:  # The failure is then the part that attempts share, which a server keeps in its cache.
+        shown.reverse()
+    name = suspect.function or excerpt.path
+    first, ask = (each.format(name=name, line=suspect.line_text) for each in (way.first, way.ask))
     messages = [Message("user", paragraphs(f"The task: {request}", *shown, first or ask))]
     temperature = 0.8 if way in map(suspect.way, range(tries)) else 0.2
     if first and thought is None:

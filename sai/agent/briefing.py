@@ -1,6 +1,9 @@
 """Evidence first: what the model is shown before it has asked for anything."""
 
+from itertools import accumulate
+
 from sai.agent.project import Desk
+from sai.checks.heat import can_trace, trace
 from sai.checks.run import CheckRun
 from sai.checks.test_files import is_test_path
 from sai.checks.verifier import Verifier
@@ -8,6 +11,7 @@ from sai.core.events import Emit, Notice
 from sai.core.text import paragraphs
 from sai.core.threads import in_thread
 from sai.llm.llm import LLM
+from sai.workspace.workspace import Workspace
 
 SMALL_MODEL = 9e9
 """Parameters. Below this, a model is poor at driving tools and slow to read."""
@@ -24,6 +28,7 @@ class Briefing:
         """The check before any change, if it failed in a way that the request is about."""
         self.patience: float | None = None
         """How long that first run was given: less than the limit, since the fault may be an endless loop."""
+        self.heat: dict[tuple[str, int], float] = {}
         self.paths: list[str] = []
         """The files shown, likeliest first, then any others that the request names."""
 
@@ -40,7 +45,16 @@ class Briefing:
         if not (await verifier.judge(self.request, True, set(), self.patience)).blamed:
             return f"`{verifier.command}` already fails, perhaps for another reason:\n{run.summary(self._limit // 10)}"
         self.failure = run
+        self.heat = await self.trace(verifier, run)
         return f"`{verifier.command}` fails:\n{run.summary(self._limit // 3)}"
+
+    async def trace(self, verifier: Verifier, failure: CheckRun) -> dict[tuple[str, int], float]:
+        """Worth its few seconds only when the program is too large to show."""
+        workspace = self.desk.project.workspace
+        if not can_trace(failure) or not await in_thread(_is_larger, workspace, self._limit):
+            return {}
+        await self.emit(Notice("check", "Tracing which lines the failing tests run"))
+        return await trace(verifier.trials, failure)
 
     async def code(self) -> str:
         """What the failure and the request point to."""
@@ -48,7 +62,7 @@ class Briefing:
         from sai.context.evidence import gather, render
 
         workspace, output = self.desk.project.workspace, self.failure.output if self.failure else ""
-        excerpts = await in_thread(gather, workspace, output, self.request, self._limit, is_test_path)
+        excerpts = await in_thread(gather, workspace, output, self.request, self._limit, is_test_path, self.heat)
         self.paths = list(dict.fromkeys(each.path for each in excerpts))
         for path in self.paths:
             workspace.mark_seen(path)
@@ -59,3 +73,9 @@ class Briefing:
     @property
     def _limit(self) -> int:
         return SMALL_LIMIT if self.small else LIMIT
+
+
+def _is_larger(workspace: Workspace, limit: int) -> bool:
+    modules = (path for path in workspace.files() if path.endswith(".py") and not is_test_path(path))
+    sizes = (status.st_size for status in map(workspace.tree.stat, modules) if status)
+    return any(total > limit for total in accumulate(sizes))

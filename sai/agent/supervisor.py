@@ -136,7 +136,7 @@ class Supervisor(Guide):
     async def verdict(self) -> Verdict | None:
         """None when there is nothing to check. The same files are never checked twice."""
         changed = bool(self.workspace.changes())
-        if not self.judges or not (changed or self._repairing):
+        if not self.judges or not (changed or self._repairing or self._idles_unseen):
             return None
         if not self.verifier:
             return Verdict(Check(None, "unverified", "the check is turned off"))
@@ -156,6 +156,11 @@ class Supervisor(Guide):
     def _is_idle(self) -> bool:
         return self.at_work and not self.gate.declined and not self._start.changes()
 
+    @property
+    def _idles_unseen(self) -> bool:
+        """A change was asked for and none was made, and only the exit code will tell anyone."""
+        return self._is_idle and not self.gate.rights.approve and bool(self.verifier and self.verifier.command)
+
     async def _send_back(self) -> Next | None:
         blocked = self.gave_up or not self.gate.may_edit or (self.gate.declined and not self._start.changes())
         verdict = None if blocked or self._rounds == ROUNDS else await self.verdict()
@@ -174,6 +179,6 @@ class Supervisor(Guide):
         from sai.agent.attempts import Attempts
 
         attempts = Attempts(self.briefing, self.verifier)
-        if await attempts.aim_at(self.briefing.failure):
+        if await attempts.aim_at(self.briefing.failure, self.briefing.heat):
             self._attempts = attempts
             await self.emit(Notice("check", "Working in short attempts, each tested and taken back if it fails."))

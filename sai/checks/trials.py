@@ -52,17 +52,19 @@ class Trials:
         known = self._trials.get(key)
         if known and known.dependencies == self._dependencies() and not (known.run.timed_out and known.limit < limit):
             return known.run
-        run = await self._run_tidily(limit, without, overlay or {})
+        run = await self.run_tidily(self.command or "", limit, without, overlay)
         if self._is_detected and "No module named pytest" in run.problem:
             other = detect(self.workspace.root, has_pytest=False)
             if other and other != self.command:
                 self.command, self._is_detected = other, False
-                run = await self._run_tidily(limit, without, overlay or {})
+                run = await self.run_tidily(other, limit, without, overlay)
         self._trials[key] = _Trial(run, limit, self._dependencies())
         return run
 
-    async def _run_tidily(self, limit: float, without: Sequence[Change], overlay: Mapping[str, str]) -> CheckRun:
-        arguments = self.sandbox, self.command or "", self.writable, limit, self._edited
+    async def run_tidily(
+        self, command: str, limit: float, without: Sequence[Change] = (), overlay: Mapping[str, str] | None = None
+    ) -> CheckRun:
+        arguments = self.sandbox, command, self.writable, limit, self._edited
         if not self.writable and not self._edited:
             return await run_check(*arguments)
         watched = Watched()
@@ -70,10 +72,10 @@ class Trials:
             with self.workspace.swapped(without) if without else nullcontext():
                 try:
                     async with self.workspace.watch() as watched:
-                        with self._overlaid(overlay):
+                        with self._overlaid(overlay or {}):
                             return await run_check(*arguments)
                 finally:
-                    self.put_back.update(change.path for change in watched.changes)
+                    self.put_back |= {change.path for change in watched.changes} - {each.path for each in without}
                     self.workspace.revert(watched.everything)
 
     @contextmanager

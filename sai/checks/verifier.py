@@ -37,18 +37,18 @@ class Verifier:
     ) -> None:
         self.workspace = workspace
         self.timeout = timeout
-        self._trials = Trials(workspace, sandbox, command, writable)
+        self.trials = Trials(workspace, sandbox, command, writable)
         self._is_new = self.command is None
         """The project had no check, so there is nothing to weaken."""
 
     @property
     def command(self) -> str | None:
-        return self._trials.command
+        return self.trials.command
 
     async def run(self, timeout: float | None = None) -> CheckRun | None:
         """The check on the files as they are; None when there is no check. `timeout` can only shorten the limit."""
-        self._trials.command = self.command or detect(self.workspace.root)
-        return await self._trials.run(self._limit(timeout)) if self.command else None
+        self.trials.command = self.command or detect(self.workspace.root)
+        return await self.trials.run(self._limit(timeout)) if self.command else None
 
     async def judge(self, request: str, repair: bool, reviewed: set[str], timeout: float | None = None) -> Verdict:
         """`reviewed` are the paths whose diffs the user approved."""
@@ -73,16 +73,16 @@ class Verifier:
         if edited and verdict.check.status != "weakened":
             yield f"tests changed: {_some(edited)}"
         # What the user saves while the check runs looks like the check's own writing, so it never goes silently.
-        if put_back := self._trials.put_back:
+        if put_back := self.trials.put_back:
             yield f"reverted what was written during the check: {_some(put_back)} (`sai redo` restores it)"
 
     async def _failure(self, run: CheckRun, request: str, repair: bool, limit: float) -> Verdict:
         changed = [change.path for change in self.workspace.changes()]
         excused: frozenset[str] = frozenset()
-        known = self._trials.known_baseline
+        known = self.trials.known_baseline
         # Names that could not all be read might hide a new failure, and a baseline that hung names none.
         if run.report.is_named and not (known and known.timed_out and repair):
-            old = (await self._trials.baseline(limit)).failing
+            old = (await self.trials.baseline(limit)).failing
             excused = run.failing & (old - in_scope(old, request, repair, changed, self._source_of))
         check = Check(self.command, "failed", _some(run.failing - excused) or _failures(run), tuple(sorted(excused)))
         if excused and excused == run.failing:
@@ -92,12 +92,12 @@ class Verifier:
 
     async def _without_result(self, run: CheckRun, repair: bool, limit: float) -> Verdict:
         if run.is_slow:
-            known = self._trials.known_baseline
+            known = self.trials.known_baseline
             blamed = bool(known and not known.timed_out and known.seconds < limit / 10)
         elif run.timed_out and (repair or self._is_new):
             blamed = True
         else:
-            before = await self._trials.baseline(limit)
+            before = await self.trials.baseline(limit)
             finished = not before.timed_out if run.timed_out else not before.problem
             blamed = finished or (repair and before.timed_out)
         return Verdict(Check(self.command, "unverified", run.problem), blamed, self._feedback(run) if blamed else "")
@@ -109,7 +109,7 @@ class Verifier:
             return ""
         unreviewed = [change for change in changes if change.path not in reviewed]
         suspects = Suspects(unreviewed, self._recipe(), await in_thread(program_modules, self.workspace, unreviewed))
-        honest = await self._trials.run(limit, suspects.files, suspects.inline) if suspects.paths else run
+        honest = await self.trials.run(limit, suspects.files, suspects.inline) if suspects.paths else run
         hidden = honest.failing - run.failing
         followed = bool(hidden) or (honest.is_broken and not run.is_broken)
         if followed:
@@ -117,14 +117,14 @@ class Verifier:
             if allowed == "none" or suspects.steers_runner:
                 return how
             # Tests may follow a change that was asked for, but not those that were failing anyway.
-            old = await self._trials.baseline(limit)
+            old = await self.trials.baseline(limit)
             if hidden & old.failing or (old.is_broken and not old.report.is_named):
                 return how
         if allowed == "remove" or any(map(is_test_path, reviewed)):
             return ""
-        before = self._trials.known_baseline
+        before = self.trials.known_baseline
         if before is None and (suspects.may_drop_tests or run.problem):
-            before = await self._trials.baseline(limit)
+            before = await self.trials.baseline(limit)
         if before is None:
             return ""
         if lost := _lost(before, run if followed or run.problem else honest):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sai.context.clues import WINDOW, described_in, named_in, stacks_in
 from sai.context.sources import Place, Source, Sources
-from sai.context.suspects import Ranking
+from sai.context.suspects import Heat, Ranking
 from sai.retrieval.outline import Definition
 from sai.workspace.workspace import Workspace
 
@@ -38,7 +38,7 @@ class Excerpt(NamedTuple):
 
 
 def gather(
-    workspace: Workspace, failure: str, request: str, limit: int, is_test: Callable[[str], bool]
+    workspace: Workspace, failure: str, request: str, limit: int, is_test: Callable[[str], bool], heat: Heat
 ) -> list[Excerpt]:
     """The best suspect first and tests last, so that `render` gives at most `limit` characters."""
     sources = Sources(workspace)
@@ -53,10 +53,10 @@ def gather(
     for places, weight in ((symbols, 2), (requested, 0.5)):
         for place in places:
             ranking.add(place, weight / len(places) ** 0.5)
-    program = [each for each in ranking.ranked() if not ranking.in_test(each)][:MOST_SUSPECTS]
+    program = [each for each in ranking.ranked(heat) if not ranking.in_test(each)][:MOST_SUSPECTS]
     frames = [frame for stack in stacks for frame in stack]
     tests = list(dict.fromkeys(filter(ranking.in_test, [place for place, _ in frames] + symbols + requested)))
-    failed = dict(reversed(frames))
+    failed = dict(reversed(frames)) | ranking.hottest
 
     chosen: list[Excerpt] = []
     for index, place in enumerate(program[:1] + tests[:1] + program[1:4] + tests[1:3] + program[4:]):

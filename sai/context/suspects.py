@@ -1,14 +1,15 @@
 """Ranking definitions by how likely each is to hold the fault.
 
-Suspicion starts at the frames of each failure and flows, thinning, to whatever they name.
+Suspicion starts at the frames of each failure and flows, thinning, to whatever they name. Where a traced run
+has rated the lines, that counts for more.
 """
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 
-from sai.context.clues import Frame, stems
+from sai.context.clues import Frame, place_at, stems
 from sai.context.sources import Place, Source, Sources
 
 MOST_FOLLOWED = 120
@@ -17,6 +18,11 @@ ONWARD = 0.6
 """The share that passes from a function to the only one that it calls."""
 OUTWARD = 0.6
 """The share of each frame, against the next one in."""
+SHARPNESS = 8
+"""The power to which heat is raised, so that one hot line outweighs many warm ones."""
+
+Heat = Mapping[tuple[str, int], float]
+"""For a path and a line, how peculiar it is to the failing tests: from 0 to 1."""
 
 _NAME = re.compile(
     r"""(?s:\"\"\".*?\"\"\"|'''.*?'''|/\*\*.*?\*/)|(?<!f)(?:"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|(?:#|^\s*//).*"""
@@ -39,6 +45,7 @@ class Ranking:
         self.sources = sources
         self.is_test = cache(is_test)
         self.scores: dict[Place, float] = {}
+        self.hottest: dict[Place, int] = {}
         self._pending: dict[Place, float] = {}
         self._lines: dict[Place, set[int]] = {}
         self._topic: set[str] = set()
@@ -73,7 +80,7 @@ class Ranking:
         """Rust keeps tests in the file that they test."""
         return self.is_test(place.source.path) or place.about.owner == "tests"
 
-    def ranked(self) -> list[Place]:
+    def ranked(self, heat: Heat) -> list[Place]:
         self._add_namesakes()
         followed: set[Place] = set()
         while len(followed) < MOST_FOLLOWED and (waiting := [each for each in self._pending if each not in followed]):
@@ -84,7 +91,21 @@ class Ranking:
             crowd = math.sqrt(max(1, sum(weight for _, weight in links)))
             for targets, weight in links:
                 self._share(targets, onward * weight / crowd)
-        return sorted(self.scores, key=lambda place: -self.scores[place] * self._prior(place))
+        by_name = {place: score * self._prior(place) for place, score in self.scores.items()}
+        floor = max((score for place, score in by_name.items() if not self.in_test(place)), default=1) / 10
+        hot = self._heat_of_places(heat)
+        return sorted(
+            by_name | hot, key=lambda each: (-hot.get(each, 0) * (by_name.get(each, 0) + floor), -by_name.get(each, 0))
+        )
+
+    def _heat_of_places(self, heat: Heat) -> dict[Place, float]:
+        places: dict[Place, float] = {}
+        for (path, line), value in sorted(heat.items(), key=lambda each: -each[1]):
+            if (source := self.sources.read(path)) and 0 < line <= len(source.lines):
+                place = place_at(source, line)
+                places[place] = places.get(place, 0) + value**SHARPNESS
+                self.hottest.setdefault(place, line)
+        return places
 
     def _add_namesakes(self) -> None:
         """Code reached through a table or a visitor is named in no call, but often shares a word with the test."""

@@ -241,3 +241,10 @@ def test_a_bare_code_block_becomes_the_new_file_that_was_asked_for(project):
     ) as server:
         Agent(LLM("m", server.url), project, allow_edits=True, check=False).ask("create hello.py")
     assert (project / "hello.py").read_text() == "print('hi')\n"
+
+
+def test_doing_nothing_is_no_success_when_nobody_watches(project):
+    result, _ = repair(project, *["Done."] * 4, prompt="implement add")
+    assert (result.stop_reason, result.check.status) == ("check_failed", "failed")
+    result, _ = repair(project, "For floats too?", prompt="implement add", approve=lambda request: True)
+    assert (result.stop_reason, result.check) == ("done", None)

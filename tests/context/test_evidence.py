@@ -25,7 +25,7 @@ SHOP = {
 
 
 def evidence(project, files, failure="", request="fix the failing test", limit=3000):
-    return gather(Workspace(Policy(write_files(project, files))), failure, request, limit, is_test_path)
+    return gather(Workspace(Policy(write_files(project, files))), failure, request, limit, is_test_path, {})
 
 
 def failure_of(project, files, *command):

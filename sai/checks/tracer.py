@@ -1,0 +1,95 @@
+"""A pytest plugin that rates each line by how peculiar it is to the failing tests.
+
+sai never imports it. It is copied into the sandbox and runs under the project's Python, which may be an old one.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import sys
+import time
+from collections import Counter, defaultdict
+from types import CodeType, FrameType
+from typing import Any
+
+import pytest
+
+NUMBERS_IN_A_ROW = 100
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    vars(config.option).update(dist="no", maxfail=0, tbstyle="no", no_cov=True)
+    config.pluginmanager.register(Tracer(**json.loads(os.environ["SAI_TRACER"])))
+
+
+class Tracer:
+    """`failing` are ids of tests. Collecting other tests, and running them, may each take `seconds`."""
+
+    def __init__(self, failing: list[str], seconds: float) -> None:
+        self.failing = failing
+        self.seconds = seconds
+        self.deadline = time.monotonic() + seconds
+        self.root = os.getcwd()
+        self.test_files: set[str] = set()
+        self.suspects: set[CodeType] = set()
+        self.failures = 0
+        self.in_failed: Counter[tuple[str, int]] = Counter()
+        self.in_passed: Counter[tuple[str, int]] = Counter()
+        self.ran: set[tuple[str, int]] = set()
+        self.failed = self.was_failing = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> pytest.CollectReport | None:
+        is_late = isinstance(collector, pytest.Module) and time.monotonic() > self.deadline
+        if is_late and not any(each.startswith(collector.nodeid) for each in self.failing):
+            return pytest.CollectReport(collector.nodeid, "passed", None, [])
+        return None
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
+        """The failing tests go first, then those most like them, which clear the most code."""
+
+        def distance(item: pytest.Item) -> tuple[bool, int]:
+            shared = max(len(os.path.commonprefix([item.nodeid, each])) for each in self.failing)  # noqa: RUF071
+            return item.nodeid not in self.failing, -shared
+
+        items.sort(key=distance)
+        self.session = session
+        self.test_files = {str(item.path) for item in items}
+        self.deadline = time.monotonic() + self.seconds
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self.ran, self.failed, self.was_failing = set(), False, nodeid in self.failing
+        sys.settrace(self.on_call)
+
+    def on_call(self, frame: FrameType, *_: object) -> Any:
+        path = frame.f_code.co_filename
+        if self.was_failing and path.startswith(self.root) and not (path in self.test_files or "-packages/" in path):
+            self.suspects.add(frame.f_code)
+        return self.on_line if frame.f_code in self.suspects else None
+
+    def on_line(self, frame: FrameType, *_: object) -> Any:
+        self.ran.add((frame.f_code.co_filename, frame.f_lineno or 0))
+        return self.on_line
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.failed |= report.failed
+
+    def pytest_runtest_logfinish(self) -> None:
+        sys.settrace(None)
+        self.failures += self.failed
+        (self.in_failed if self.failed else self.in_passed).update(self.ran)
+        if time.monotonic() > self.deadline:
+            self.session.shouldstop = "traced enough"
+
+    def pytest_unconfigure(self) -> None:
+        """Ochiai's coefficient. The best come last, as the end of long output is kept."""
+        lines = defaultdict(list)
+        for (path, number), failed in self.in_failed.items():
+            heat = failed / math.sqrt(self.failures * (failed + self.in_passed[path, number]))
+            lines[f"{heat:.2f} {path}"].append(str(number))
+        for label, numbers in sorted(lines.items()):
+            for start in range(0, len(numbers), NUMBERS_IN_A_ROW):
+                print(f"heat {label}:{','.join(numbers[start : start + NUMBERS_IN_A_ROW])}")
