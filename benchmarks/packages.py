@@ -65,7 +65,7 @@ def locate(project, bug, faulty):
         agent.ask(REQUEST)
     first = model.requests[0]["messages"][-1]["content"]
     heading = (project / bug["file"]).read_text().split("\n")[faulty.line - 1]
-    return {"shown": heading in first and bug["new"] in first, "seconds": round(time.perf_counter() - start, 1)}
+    return {"shown": heading in first and bug["new"].split("\n")[0] in first, "seconds": round(time.perf_counter() - start, 1)}
 
 
 def repair(project, original, args):
@@ -88,6 +88,7 @@ def repair(project, original, args):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path, help="a folder for the packages; kept, and used again")
+    parser.add_argument("--count", type=int, help="only the first so many bugs")
     parser.add_argument("--sai", type=Path, help="also let this sai program try each repair")
     parser.add_argument("--base-url")
     parser.add_argument("--model")
@@ -96,7 +97,7 @@ def main():
     if args.sai and not (args.base_url and args.model):
         parser.error("--sai needs --base-url and --model")
     rows = []
-    for bug in BUGS:
+    for bug in BUGS[: args.count]:
         original = pristine(args.work.resolve(), bug)
         project, faulty = broken(original, bug)
         row = {"package": bug["package"], "function": faulty.full_name, **locate(project, bug, faulty)}

@@ -32,13 +32,14 @@ DIAGNOSE = Way("Fix that. " + _CODE, first="`{name}` has a bug. Say in one short
 REWRITE = Way("Write the body of `{name}`. " + _CODE, afresh=True)
 RETHINK = Way("Write it. " + _CODE, first="Say in one short sentence how to compute `{name}`.", afresh=True)
 MEND = Way("This line is wrong:\n```\n{line}\n```\nReply with only the corrected line, in a code block.")
-FOR_LINE = (MEND,)
+REPLACE = Way("The bug is in `{line}`. What should it be instead? Reply with only the new line, in a code block.")
+FOR_LINE = (MEND, REPLACE, MEND)
 FOR_SHORT = (FIX, REWRITE, RETHINK, FIX_LINE, REWRITE, RETHINK, DIAGNOSE, REWRITE, FIX_LINE, RETHINK)
 FOR_LONG = (FIX_LINE, FIX_LINE, FIX_LINE, DIAGNOSE)
 
 
 class Suspect(NamedTuple):
-    """A function, one line, or with neither the whole excerpt."""
+    """One line of a function, all of it, or with neither the whole excerpt."""
 
     excerpt: Excerpt
     function: str | None = None
@@ -81,4 +82,6 @@ def prompt_for(suspect: Suspect, tries: int, request: str, failures: Sequence[st
     if first:
         messages += [Message("assistant", thought or "..."), Message("user", ask)]
     limit = 200 if way is FIX_LINE else 200 + len(excerpt.text) // 3
-    return Prompt("", messages, temperature=temperature, max_tokens=limit, stop=["\n```\n"])
+    if suspect.line:
+        limit = 50 + len(suspect.line_text) // 2
+    return Prompt("", messages, temperature=temperature, max_tokens=limit, stop=["\n```\n", "\n``` "])

@@ -4,15 +4,13 @@ After an error such a model mostly rambles or repeats itself, so no attempt sees
 """
 
 from collections import Counter
-from itertools import chain, repeat
 
 from sai.agent.asking import Suspect, prompt_for
 from sai.agent.briefing import SMALL_LIMIT, Briefing
+from sai.agent.schedule import schedule
 from sai.checks.run import CheckRun
-from sai.checks.test_files import is_test_path
 from sai.checks.verifier import Verifier
-from sai.context.evidence import gather
-from sai.context.hot_lines import hot_lines
+from sai.context.sources import Place, Source
 from sai.context.suspects import Heat
 from sai.core.events import Notice
 from sai.core.messages import Prompt
@@ -24,10 +22,6 @@ from sai.workspace.mark import Mark
 PATIENCE = 3
 """Attempts, after which a model that has yet to write any code is taken to have nothing to offer."""
 FAILURE_LIMIT = 600
-_SUSPECT_RANKS = (0, 0, 0, 1, 0, 2, 0, 1, 0, 3, 1, 2, 0, 4, 0, 1, 0, 2, 0, 0)
-"""Which function each attempt works on."""
-_LINE_RANKS = ((0, 1, 2, 3, 4), (0, 1, 5, 6, 2), (7, 8, 9, 3, 4), (0, 1, 10, 11, 12))
-"""After a traced run, which lines are tried before each of the first few attempts at a function."""
 
 
 class Attempts:
@@ -44,11 +38,7 @@ class Attempts:
 
     async def aim_at(self, failure: CheckRun, heat: Heat) -> bool:
         """Start on this failure, from the files as they are. False if it points to no code."""
-        self._failure = failure
-        self._failures = [failure.summary(FAILURE_LIMIT)]
-        self._mark = Mark(self.workspace)
-        self._tries: Counter[Suspect] = Counter()
-        self._plan = await in_thread(self._planned, failure.output, heat)
+        self._begin(failure, await self._plan_for(failure, heat))
         return bool(self._plan)
 
     def prompt(self) -> Prompt:
@@ -61,7 +51,9 @@ class Attempts:
         excerpt, _, line = self._suspect
         paths = list(dict.fromkeys([excerpt.path, *(each.excerpt.path for each in self._plan)]))
         lines = sorted(range(excerpt.start - 1, excerpt.end), key=lambda index: index + 1 != line)
-        return edits_from(reply, self.workspace, paths) or line_edit(reply, self.workspace, excerpt.path, lines)
+        edits = edits_from(reply, self.workspace, paths) or line_edit(reply, self.workspace, excerpt.path, lines)
+        self._touched = {(path, name) for path in paths if path in edits for name in self._changed(path, edits[path])}
+        return edits
 
     async def judge(self, reply: str) -> str | None:
         """Keep or take back the attempt just made. Returns the answer once there is no more to try."""
@@ -78,9 +70,12 @@ class Attempts:
         if run and (run.passed or (run.failing and run.failing < failure.failing and not run.problem)):
             if not (await self.verifier.judge(self.briefing.request, True, set(), limit)).blamed:
                 return f"Fixed {', '.join(change.path for change in self._start.changes())} at attempt {self._made}."
-            if not run.passed:
+            plan = [] if run.passed else await self._plan_for(run, await self.briefing.trace(self.verifier, run))
+            # If the rest still points to the same function, the change has more likely hidden the fault than mended it.
+            if plan and (plan[0].excerpt.path, plan[0].function) not in self._touched:
                 await self.emit(Notice("check", "Fewer tests fail, so that change stays."))
-                return None if await self.aim_at(run, await self.briefing.trace(self.verifier, run)) else self._defeat()
+                self._begin(run, plan)
+                return None
         await self.take_back()
         self._tries[self._suspect] += 1
         self._failures += [run.summary(FAILURE_LIMIT)] if run else []
@@ -99,15 +94,19 @@ class Attempts:
     def _suspect(self) -> Suspect:
         return self._plan[self._tries.total()]
 
-    def _planned(self, failure: str, heat: Heat) -> list[Suspect]:
-        """What each attempt will work on."""
-        found = gather(self.workspace, failure, self.briefing.request, SMALL_LIMIT, is_test_path, heat)
-        functions = [Suspect(each, name) for each in found if not each.is_test for name in each.functions or (None,)]
-        lines = [Suspect(each, line=line) for each, line in hot_lines(self.workspace, failure, heat, is_test_path)]
-        plan = []
-        for rank, line_ranks in zip(_SUSPECT_RANKS, chain(_LINE_RANKS, repeat(())), strict=False) if functions else ():
-            plan += [lines[each] for each in line_ranks if each < len(lines)] + [functions[rank % len(functions)]]
-        return plan
+    def _begin(self, failure: CheckRun, plan: list[Suspect]) -> None:
+        self._failure, self._plan = failure, plan
+        self._failures = [failure.summary(FAILURE_LIMIT)]
+        self._mark = Mark(self.workspace)
+        self._tries: Counter[Suspect] = Counter()
+
+    async def _plan_for(self, failure: CheckRun, heat: Heat) -> list[Suspect]:
+        return await in_thread(schedule, self.workspace, failure.output, self.briefing.request, heat)
+
+    def _changed(self, path: str, text: str) -> list[str]:
+        """The definitions that this text would change."""
+        old, new = self.workspace.read_text(path), Source(path, text)
+        return [each.full_name for each in new.definitions if Place(new, each).text not in old]
 
     def _defeat(self) -> str:
         return f"{self._made} attempts did not make the check pass. Try a stronger model, or say where the fault is."

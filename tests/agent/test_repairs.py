@@ -248,3 +248,10 @@ def test_doing_nothing_is_no_success_when_nobody_watches(project):
     assert (result.stop_reason, result.check.status) == ("check_failed", "failed")
     result, _ = repair(project, "For floats too?", prompt="implement add", approve=lambda request: True)
     assert (result.stop_reason, result.check) == ("done", None)
+
+
+def test_an_attempt_that_only_hides_part_of_a_fault_is_taken_back(project):
+    write_files(project, {"test_more.py": BROKEN["test_calc.py"].replace("add(2, 3), 5", "add(1, 1), 2")})
+    with ModelServer(block("return 5"), "BLOCKED: no idea", pages=SMALL) as server:
+        result = Agent(LLM("m", server.url), project, allow_edits=True).ask(REPAIR)
+    assert (result.stop_reason, result.changed_files, len(server.requests)) == ("check_failed", [], 2)
