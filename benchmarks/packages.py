@@ -65,7 +65,10 @@ def locate(project, bug, faulty):
         agent.ask(REQUEST)
     first = model.requests[0]["messages"][-1]["content"]
     heading = (project / bug["file"]).read_text().split("\n")[faulty.line - 1]
-    return {"shown": heading in first and bug["new"].split("\n")[0] in first, "seconds": round(time.perf_counter() - start, 1)}
+    return {
+        "shown": heading in first and bug["new"].split("\n")[0] in first,
+        "seconds": round(time.perf_counter() - start, 1),
+    }
 
 
 def repair(project, original, args):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import sys
 import time
 from collections import Counter, defaultdict
@@ -17,6 +18,8 @@ from typing import Any
 import pytest
 
 NUMBERS_IN_A_ROW = 100
+REPORTERS = re.compile(r"/_pytest/(assertion|_code|_io)/|/unittest/util\.py")
+"""To describe a failure, these call the program's `__repr__` and the like, which is not to blame."""
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -38,7 +41,7 @@ class Tracer:
         self.in_failed: Counter[tuple[str, int]] = Counter()
         self.in_passed: Counter[tuple[str, int]] = Counter()
         self.ran: set[tuple[str, int]] = set()
-        self.failed = self.was_failing = False
+        self.failed = self.was_failing = self.reporting = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> pytest.CollectReport | None:
@@ -61,14 +64,24 @@ class Tracer:
         self.deadline = time.monotonic() + self.seconds
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self.ran, self.failed, self.was_failing = set(), False, nodeid in self.failing
+        self.ran, self.was_failing = set(), nodeid in self.failing
+        self.failed = self.reporting = False
         sys.settrace(self.on_call)
 
     def on_call(self, frame: FrameType, *_: object) -> Any:
         path = frame.f_code.co_filename
+        if self.reporting:
+            return None
+        if self.was_failing and REPORTERS.search(path):
+            self.reporting = True
+            return self.on_reporting
         if self.was_failing and path.startswith(self.root) and not (path in self.test_files or "-packages/" in path):
             self.suspects.add(frame.f_code)
         return self.on_line if frame.f_code in self.suspects else None
+
+    def on_reporting(self, frame: FrameType, event: str, _: object) -> Any:
+        self.reporting = event != "return"
+        return self.on_reporting
 
     def on_line(self, frame: FrameType, *_: object) -> Any:
         self.ran.add((frame.f_code.co_filename, frame.f_lineno or 0))

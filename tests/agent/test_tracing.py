@@ -53,3 +53,13 @@ def test_a_program_that_can_be_shown_whole_is_not_traced(project):
     agent = Agent(ScriptedModel("BLOCKED: no"), write_files(project, BROKEN), allow_edits=True, check=CHECK)
     events = list(agent.run(REPAIR))
     assert (traced(events), "test_add" in events[-1].check.detail) == (False, True)
+
+
+def test_code_that_only_describes_the_failure_is_not_suspected(project):
+    box = "class Box(int):\n    def __repr__(self):\n        return 'a box that holds ' + str(int(self)) + ' of them'\n"
+    write_files(project, DISPATCHED | {"src/box.py": box})
+    test = project / "tests/test_it.py"
+    test.write_text("from box import Box\n" + test.read_text().replace("apply(n, 1) ==", "Box(apply(n, 1)) =="))
+    with ModelServer("BLOCKED: no", pages=SMALL) as server:
+        Agent(LLM("m", server.url), project, allow_edits=True, check=CHECK).ask(REPAIR)
+    assert "```\nreturn x - 170\n```" in server.requests[0]["messages"][-1]["content"]
