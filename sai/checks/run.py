@@ -24,6 +24,7 @@ _CANNOT_RUN = (
     r"|(?:/bin/|/usr/bin/)?(?:bash|sh|pyenv): (?:(?:line )?\d+: )?\S+: (?:(?:command )?not found|No such file.*)"
     r"|make: \S+: No such file.*|error: (?:no matching package named|failed to (?:download|get)|rustup could not) .*"
     r"|\S*python[\d.]*: can't open file .*|ImportError: Start directory is not importable.*"
+    r"|\S+: error while loading shared libraries: .*"
     r"|.*: dial tcp.*|go: .*module lookup disabled.*"
 )
 _PASSING = r"(?m)^(?:\S+\.py )?[.sx]+ *(?:\[ *\d+%\])?$|\.\.\. ok$| PASSED\b|^ *(?:ok\s|PASS |[✔✓] )"

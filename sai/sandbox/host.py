@@ -59,6 +59,8 @@ def confined_environment(layout: Layout, cache_inside: str) -> dict[str, str]:
     table = bundled_table("mounts")["environment"]
     names = table["inherited"] + (table["network"] if network else [])
     variables = {name: value for name in names if (value := os.environ.get(name)) and not re.search("://.*@", value)}
+    if libraries := _library_folders(layout.root):
+        variables["LD_LIBRARY_PATH"] = ":".join(libraries)
     homes, relocated = _homes(), _relocated()
     for name, folder in (table["homes"] | table["stores"]).items():
         own = relocated.get(folder) or next(filter(os.path.isdir, (f"{home}/{folder}" for home in homes)), None)
@@ -84,6 +86,12 @@ def git_settings() -> bytes:
         if keys := wanted.get(section.lower()):
             lines += [b"[%s]" % section, *re.findall(rb"(?im)^[ \t]*(?:%s)\s*=.*" % keys, body)]
     return b"\n".join(lines) + b"\n"
+
+
+def _library_folders(root: str) -> list[str]:
+    """A moved Python needs these. None may be in the project, since bubblewrap itself starts with the variable."""
+    folders = filter(os.path.isabs, re.split("[:;]", os.environ.get("LD_LIBRARY_PATH", "")))
+    return [each for each in folders if not (inside(each, root) or inside(os.path.realpath(each), root))]
 
 
 def _homes() -> list[str]:

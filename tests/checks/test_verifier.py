@@ -178,6 +178,7 @@ async def test_an_old_failure_hides_neither_a_new_one_nor_weakening(start):
         ({}, None, "no check"),
         ({"test_a.py": "def test_a():\n    assert False\n"}, UNITTEST, "no tests"),
         ({}, "no-such-runner", "not found"),
+        ({}, "echo 'python: error while loading shared libraries: libpython3.so'; exit 127", "shared libraries"),
         ({}, f"{sys.executable} -S -m pytest", "No module named pytest"),
     ],
 )

@@ -46,6 +46,11 @@ def test_pytest_runs_in_the_projects_venv(sh, project, monkeypatch):
     assert sorted(os.listdir(project)) == [".venv", "test_all.py"]
 
 
+def test_library_folders_are_passed_on_unless_a_command_could_fill_them(sh, project, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"/opt/python/lib::build:{project}/lib")
+    assert sh("echo $LD_LIBRARY_PATH").output == "/opt/python/lib\n"
+
+
 def test_a_project_under_a_system_folder_still_gets_that_folder():
     assert "/usr" in readable_paths(Path("/usr/src/app"))
 
