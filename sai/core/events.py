@@ -84,7 +84,7 @@ class ToolCall:
     arguments: Json
 
     def __str__(self) -> str:
-        subject = next((self.arguments[key] for key in ("command", "pattern", "path") if key in self.arguments), None)
+        subject = next(filter(None, map(self.arguments.get, ("command", "pattern", "symbol", "path", "glob"))), None)
         return one_line(f"{self.name} {subject or json.dumps(self.arguments, ensure_ascii=False)}")
 
 
