@@ -206,7 +206,7 @@ class _Connection:
                 process = StdioServerParameters(
                     command="/bin/sh",
                     args=["-c", _WATCHDOG, "sh", os.path.expanduser(config.command), *config.args],
-                    env=config.env,
+                    env=_inherited() | config.env,
                     cwd=os.path.join(folder or ".", os.path.expanduser(config.cwd)),
                 )
                 transport = stdio_client(process, self._log)
@@ -230,3 +230,8 @@ def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return str(error) or type(error).__name__
+
+
+def _inherited() -> dict[str, str]:
+    """Beyond the SDK's short list: a Python that was moved cannot start without its library path."""
+    return {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}

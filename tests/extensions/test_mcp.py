@@ -70,10 +70,12 @@ async def test_calls_need_approval_and_readers_get_only_read_only_tools(start):
 async def test_a_server_gets_only_the_variables_it_is_given(start, project, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "decoy-key")
     monkeypatch.setenv("GIVEN", "$(text)")
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/opt/none", prepend=":")
     tools = await start(s=SMALL | {"env": {"A": "${GIVEN}", "B": "${NOT_SET:-other}"}})
     env = json.loads((await use(tools["s__env"])).text)
     assert (env["A"], env["B"], env["PWD"]) == ("$(text)", "other", str(project))
     assert "OPENAI_API_KEY" not in env and "GIVEN" not in env
+    assert env["LD_LIBRARY_PATH"].startswith("/opt/none")
 
 
 async def test_output_is_bounded_and_images_and_errors_pass(start):
