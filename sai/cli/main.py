@@ -39,7 +39,10 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(50_000)  # Imports make many objects and almost no garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Under PYTHONUNBUFFERED, a write that a signal interrupts would silently lose its end.
+        sys.stdout = os.fdopen(
+            1, "w", buffering=1, encoding=sys.stdout.encoding, errors="backslashreplace", closefd=False
+        )
     try:
         status = dispatch(sys.argv[1:])
         sys.stdout.flush()

@@ -71,6 +71,17 @@ def test_a_signal_still_yields_the_result(number):
         assert (json.loads(process.communicate()[0])["stop_reason"], process.returncode) == ("stopped", 130)
 
 
+def test_a_signal_cuts_no_line_short_when_python_is_unbuffered(monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    with ModelServer(call("read", path="x" * 500_000), Stall()) as server:
+        command = [*SAI, "run", "hi", "--output-format", "stream-json", "-m", "m", "--base-url", server.url]
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+        start = process.stdout.read(10_000)  # sai is now writing more than the pipe holds.
+        process.terminate()
+        lines = (start + process.stdout.read()).splitlines()
+    assert ([json.loads(line) for line in lines][-1]["stop_reason"], process.wait()) == ("stopped", 130)
+
+
 def test_piped_input_joins_the_prompt():
     _, requests = run(["ok"], "explain this", input="line one\r\nline two\r\n")
     assert requests[0]["messages"][-1]["content"].endswith("explain this\n\nline one\nline two")
