@@ -13,13 +13,16 @@ _NOT_PLAIN = ("$schema", "examples", "discriminator", "exclusiveMinimum", "exclu
 
 
 def parameters(tool: ToolSpec, provider: Provider) -> Json:
-    """The root must be a plain object, so the properties of any alternatives move up into it."""
-    schema = {key: value for key, value in tool.parameters.items() if key not in _CHOICES}
-    properties: Json = {}
-    for part in (*(part for key in _CHOICES for part in tool.parameters.get(key, ())), schema):
-        properties |= part.get("properties", {})
-    schema |= {"type": "object", "properties": properties}
+    schema = object_at_root(tool.parameters)
     return _rewritten(schema, _plain) if "plain_schemas" in provider.quirks else schema
+
+
+def object_at_root(schema: Json) -> Json:
+    """Providers want a plain object, so the properties of any alternatives move up into it, and become optional."""
+    branches = [branch for key in _CHOICES for branch in schema.get(key, ()) if isinstance(branch, dict)]
+    properties = {name: each for part in (*branches, schema) for name, each in part.get("properties", {}).items()}
+    kept = {key: value for key, value in schema.items() if key not in _CHOICES}
+    return kept | {"type": "object", "properties": properties}
 
 
 def closed(schema: Json) -> Json:

@@ -16,6 +16,7 @@ from sai.core.events import Emit, Notice
 from sai.core.messages import Image, Json, ToolSpec
 from sai.core.text import head_and_tail
 from sai.core.threads import in_thread
+from sai.llm.schemas import object_at_root
 from sai.tools.base import Tool, ToolContext, ToolOutput
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class McpServers:
             return _output(await self._servers[server.name].call(remote.name, arguments))
 
         description = (remote.description or remote.title or remote.name)[:MAX_DESCRIPTION]
-        return Tool(ToolSpec(name, description, _object_at_root(remote.input_schema)), run, parallel=read_only)
+        return Tool(ToolSpec(name, description, object_at_root(remote.input_schema)), run, parallel=read_only)
 
 
 def _stop(servers: dict[str, "Server"]) -> None:
@@ -93,15 +94,6 @@ def _name(server: str, tool: str, taken: Mapping[str, Tool]) -> str:
     if len(name) <= 64 and name not in taken:
         return name
     return f"{name[:55]}_{hashlib.sha256(ascii((server, tool)).encode()).hexdigest()[:8]}"
-
-
-def _object_at_root(schema: Json) -> Json:
-    """Anthropic rejects alternatives at the root, so their properties become optional; the server still validates."""
-    choices = ("oneOf", "anyOf", "allOf")
-    branches = [branch for key in choices for branch in schema.get(key, ()) if isinstance(branch, dict)]
-    properties = {name: each for part in (*branches, schema) for name, each in part.get("properties", {}).items()}
-    kept = {key: value for key, value in schema.items() if key not in choices}
-    return kept | {"type": "object", "properties": properties}
 
 
 def _output(result: "mcp_types.CallToolResult") -> ToolOutput:
