@@ -10,8 +10,8 @@ from sai.agent.briefing import SMALL_LIMIT, Briefing
 from sai.agent.schedule import schedule
 from sai.checks.run import CheckRun
 from sai.checks.verifier import Verifier
+from sai.context.clues import Heat
 from sai.context.sources import Place, Source
-from sai.context.suspects import Heat
 from sai.core.events import Notice
 from sai.core.messages import Prompt
 from sai.core.text import head_and_tail, paragraphs

@@ -3,7 +3,6 @@
 from itertools import accumulate
 
 from sai.agent.project import Desk
-from sai.checks.heat import can_trace, trace
 from sai.checks.run import CheckRun
 from sai.checks.test_files import is_test_path
 from sai.checks.verifier import Verifier
@@ -50,6 +49,8 @@ class Briefing:
 
     async def trace(self, verifier: Verifier, failure: CheckRun) -> dict[tuple[str, int], float]:
         """Worth its few seconds only when the program is too large to show."""
+        from sai.checks.heat import can_trace, trace
+
         workspace = self.desk.project.workspace
         if not can_trace(failure) or not await in_thread(_is_larger, workspace, self._limit):
             return {}
@@ -60,9 +61,12 @@ class Briefing:
         """What the failure and the request point to."""
         from sai.context.clues import paths_in
         from sai.context.evidence import gather, render
+        from sai.context.sources import Sources
 
         workspace, output = self.desk.project.workspace, self.failure.output if self.failure else ""
-        excerpts = await in_thread(gather, workspace, output, self.request, self._limit, is_test_path, self.heat)
+        excerpts = await in_thread(
+            gather, Sources(workspace), output, self.request, self._limit, is_test_path, self.heat
+        )
         self.paths = list(dict.fromkeys(each.path for each in excerpts))
         for path in self.paths:
             workspace.mark_seen(path)

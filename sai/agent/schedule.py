@@ -5,9 +5,10 @@ from itertools import chain, repeat
 from sai.agent.asking import Suspect
 from sai.agent.briefing import SMALL_LIMIT
 from sai.checks.test_files import is_test_path
+from sai.context.clues import Heat
 from sai.context.evidence import gather
 from sai.context.hot_lines import hot_lines
-from sai.context.suspects import Heat
+from sai.context.sources import Sources
 from sai.workspace.workspace import Workspace
 
 QUICK_EXCERPT = 900
@@ -19,11 +20,14 @@ _LINE_RANKS = ((0, 0, 1, 1, 2), (0, 2, 3, 3, 4, 4, 1), (5, 6, 7, 0, 2), (8, 9, 5
 
 def schedule(workspace: Workspace, failure: str, request: str, heat: Heat) -> list[Suspect]:
     """Empty if the failure points to no code."""
-    found = gather(workspace, failure, request, SMALL_LIMIT, is_test_path, heat)
+    sources = Sources(workspace)
+    found = gather(sources, failure, request, SMALL_LIMIT, is_test_path, heat)
     functions = [Suspect(each, name) for each in found if not each.is_test for name in each.functions or (None,)]
-    lines = [Suspect(*each) for each in hot_lines(workspace, failure, heat, is_test_path)]
+    if not functions:
+        return []
+    lines = [Suspect(*each) for each in hot_lines(sources, failure, heat, is_test_path)]
     plan = []
-    for rank, line_ranks in zip(_FUNCTION_RANKS, chain(_LINE_RANKS, repeat(())), strict=False) if functions else ():
+    for rank, line_ranks in zip(_FUNCTION_RANKS, chain(_LINE_RANKS, repeat(())), strict=False):
         first, function = [lines[each] for each in line_ranks if each < len(lines)], functions[rank % len(functions)]
         plan += first if first and len(function.excerpt.text) > QUICK_EXCERPT else [*first, function]
     return plan

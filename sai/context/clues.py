@@ -1,6 +1,7 @@
 """The places in a project that a check's output, or a request, names."""
 
 import re
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -26,6 +27,10 @@ _NEXT_FAILURE = re.compile(
     r"_{2,} .* _{2,}$|={5,}|(FAIL|ERROR): |\s*(--- FAIL|not ok|● |✖ )|---- |(Current t|T)hread 0x"
 )
 _TEST_ID = re.compile(r"(?:FAILED|ERROR) (\S+?)::([\w:.]+)")
+
+
+Heat = Mapping[tuple[str, int], float]
+"""For a path and a line, how peculiar it is to the failing tests: from 0 to 1."""
 
 
 class Frame(NamedTuple):
@@ -55,6 +60,13 @@ def stacks_in(failure: str, sources: Sources) -> list[list[Frame]]:
                 frame = Frame(place_at(source, int(number)), int(number))
                 stacks[-1].insert(0 if source.is_python and not innermost_first else len(stacks[-1]), frame)
     return [list(dict.fromkeys(stack)) for stack in stacks if stack][:MOST_FAILURES]
+
+
+def frames_in(heat: Heat, sources: Sources) -> Iterator[tuple[Frame, float]]:
+    """Those of the lines that are the project's, each with its heat."""
+    for (path, line), value in heat.items():
+        if (source := sources.read(path)) and 0 < line <= len(source.lines):
+            yield Frame(place_at(source, line), line), value
 
 
 def place_at(source: Source, line: int) -> Place:

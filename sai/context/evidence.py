@@ -4,11 +4,10 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from sai.context.clues import WINDOW, described_in, named_in, stacks_in
+from sai.context.clues import WINDOW, Heat, described_in, named_in, stacks_in
 from sai.context.sources import Place, Source, Sources
-from sai.context.suspects import Heat, Ranking
+from sai.context.suspects import Ranking
 from sai.retrieval.outline import Definition
-from sai.workspace.workspace import Workspace
 
 MOST_SUSPECTS = 40
 
@@ -38,10 +37,9 @@ class Excerpt(NamedTuple):
 
 
 def gather(
-    workspace: Workspace, failure: str, request: str, limit: int, is_test: Callable[[str], bool], heat: Heat
+    sources: Sources, failure: str, request: str, limit: int, is_test: Callable[[str], bool], heat: Heat
 ) -> list[Excerpt]:
     """The best suspect first and tests last, so that `render` gives at most `limit` characters."""
-    sources = Sources(workspace)
     stacks = stacks_in(failure, sources)
     files, symbols = named_in(request, sources)
     if not (files or symbols or stacks):

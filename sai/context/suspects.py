@@ -6,10 +6,10 @@ has rated the lines, that counts for more.
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cache
 
-from sai.context.clues import Frame, place_at, stems
+from sai.context.clues import Frame, Heat, frames_in, stems
 from sai.context.sources import Place, Source, Sources
 
 MOST_FOLLOWED = 120
@@ -20,9 +20,6 @@ OUTWARD = 0.6
 """The share of each frame, against the next one in."""
 SHARPNESS = 8
 """The power to which heat is raised, so that one hot line outweighs many warm ones."""
-
-Heat = Mapping[tuple[str, int], float]
-"""For a path and a line, how peculiar it is to the failing tests: from 0 to 1."""
 
 _NAME = re.compile(
     r"""(?s:\"\"\".*?\"\"\"|'''.*?'''|/\*\*.*?\*/)|(?<!f)(?:"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|(?:#|^\s*//).*"""
@@ -100,11 +97,9 @@ class Ranking:
 
     def _heat_of_places(self, heat: Heat) -> dict[Place, float]:
         places: dict[Place, float] = {}
-        for (path, line), value in sorted(heat.items(), key=lambda each: -each[1]):
-            if (source := self.sources.read(path)) and 0 < line <= len(source.lines):
-                place = place_at(source, line)
-                places[place] = places.get(place, 0) + value**SHARPNESS
-                self.hottest.setdefault(place, line)
+        for (place, line), value in sorted(frames_in(heat, self.sources), key=lambda each: -each[1]):
+            places[place] = places.get(place, 0) + value**SHARPNESS
+            self.hottest.setdefault(place, line)
         return places
 
     def _add_namesakes(self) -> None:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from sai.checks.test_files import is_test_path
 from sai.context.evidence import gather, render
+from sai.context.sources import Sources
 from sai.core.policy import Policy
 from sai.workspace.workspace import Workspace
 from support.projects import BROKEN, write_files
@@ -25,7 +26,7 @@ SHOP = {
 
 
 def evidence(project, files, failure="", request="fix the failing test", limit=3000):
-    return gather(Workspace(Policy(write_files(project, files))), failure, request, limit, is_test_path, {})
+    return gather(Sources(Workspace(Policy(write_files(project, files)))), failure, request, limit, is_test_path, {})
 
 
 def failure_of(project, files, *command):
