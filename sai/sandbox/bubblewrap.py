@@ -5,8 +5,9 @@ import subprocess
 import threading
 from pathlib import Path
 
+from sai.core.paths import inside, trusted_program
 from sai.sandbox import host, seccomp
-from sai.sandbox.layout import Layout, Mount, SandboxUnavailable, inside, trusted_program
+from sai.sandbox.layout import Layout, Mount, SandboxUnavailable
 from sai.sandbox.process import Launch
 
 _ISOLATION = (

@@ -10,15 +10,17 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from sai.core.paths import inside
 from sai.core.places import cache_folder, own_folders, project_key
 from sai.core.policy import Policy
+from sai.git.repository import Repository, find_repository
 from sai.sandbox import host, secrets
 from sai.sandbox.bubblewrap import Bubblewrap
-from sai.sandbox.layout import Access, Layout, Mount, inside
+from sai.sandbox.layout import Access, Layout, Mount
 from sai.sandbox.mounts import hiding, in_order, masks, project_mounts
 from sai.sandbox.output import Output
 from sai.sandbox.process import Launch, spawn
-from sai.sandbox.repository import Repository, find_repository, inventory, quarantine
+from sai.sandbox.repository import inventory, quarantine
 from sai.sandbox.seatbelt import Seatbelt
 from sai.sandbox.stand_ins import Capture, StandIns
 from sai.sandbox.survey import Buried, Found, Survey

@@ -5,9 +5,10 @@ import re
 import sys
 from collections.abc import Sequence
 
+from sai.core.paths import inside
 from sai.core.policy import Policy
-from sai.sandbox.layout import Access, inside
-from sai.sandbox.repository import find_repository
+from sai.git.repository import find_repository
+from sai.sandbox.layout import Access
 
 _NO_INPUT = r"EOFError|EOF when reading|/dev/tty|not a (tty|terminal)|problem with the editor|terminal prompts disabled"
 _NO_NETWORK = (

@@ -8,9 +8,10 @@ import re
 import sys
 from pathlib import Path
 
+from sai.core.paths import inside, small_file
 from sai.core.places import own_folders
 from sai.core.policy import VENVS, is_venv
-from sai.sandbox.layout import Layout, bundled_table, inside, small_file
+from sai.sandbox.layout import Layout, bundled_table
 
 
 def readable_paths(root: Path) -> list[str]:

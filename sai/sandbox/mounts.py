@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sai.core.errors import ToolError
-from sai.sandbox.layout import Access, Mount, inside
+from sai.core.paths import inside
+from sai.git.repository import Repository
+from sai.sandbox.layout import Access, Mount
 from sai.sandbox.packages import package_mounts
-from sai.sandbox.repository import Repository, control_files, git_dirs
+from sai.sandbox.repository import control_files, git_dirs
 from sai.sandbox.survey import Found
 
 MAX_MOUNTS = 1000  # bwrap's time grows with the square of their number

@@ -1,4 +1,4 @@
-"""Where a project's git data lives, and the files in it that make the user's own git run programs."""
+"""The files in a repository that make the user's own git run programs."""
 
 import os
 import re
@@ -6,10 +6,10 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
+from sai.core.paths import small_file
 from sai.core.places import state_folder
-from sai.sandbox.layout import small_file
+from sai.git.repository import pointed_at
 
 _CONTROL_NAMES = ("hooks", "config", "config.worktree", "commondir")
 # All that `git init` and `git clone` write.
@@ -18,34 +18,6 @@ _PLAIN_CONFIG_LINE = (
     rb"|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|worktree|fetch|remote|merge|tagopt"
     rb"|promisor|partialclonefilter|objectformat|refstorage|name|email)\s*=[^\\]*|"
 )
-
-
-class Repository(NamedTuple):
-    """`top` is the working tree, at or above the project. `common` holds `git_dir`, or is the same folder."""
-
-    top: str
-    git_dir: str
-    common: str
-
-
-def find_repository(root: Path) -> Repository | None:
-    """A repository around the home folder does not count. A `.git` file counts only if its target points back."""
-    for top in (root, *root.parents):
-        entry = f"{top}/.git"
-        if not os.path.lexists(entry):
-            continue
-        if Path.home().resolve().is_relative_to(top) or os.path.islink(entry):
-            return None
-        if os.path.isdir(entry):
-            return Repository(str(top), entry, entry)
-        git_dir = _pointer(entry)
-        if _pointer(f"{git_dir}/gitdir") == entry and os.path.basename(os.path.dirname(git_dir)) == "worktrees":
-            return Repository(str(top), git_dir, os.path.dirname(os.path.dirname(git_dir)))
-        worktree = re.search(rb"(?m)^\s*worktree = ([^\0\n]+)", small_file(f"{git_dir}/config"))
-        if worktree and os.path.realpath(os.path.join(git_dir, os.fsdecode(worktree[1]))) == str(top):
-            return Repository(str(top), git_dir, git_dir)
-        return None
-    return None
 
 
 def git_dirs(folder: str) -> Iterator[str]:
@@ -99,7 +71,7 @@ def _is_harmless(path: str) -> bool:
     if name == "commondir":
         return small_file(path).strip() == b"../.." and Path(path).parent.parent.name == "worktrees"
     if name == ".git":
-        target = _pointer(path)
+        target = pointed_at(path)
         return not os.path.getsize(path) or (
             bool(re.search(r"/\.git/(modules|worktrees)/", target))
             and target in git_dirs(target[: target.rindex("/.git/") + 5])
@@ -107,8 +79,3 @@ def _is_harmless(path: str) -> bool:
     text = small_file(path)
     lines = (line.strip() for line in text.splitlines())
     return len(text) == os.path.getsize(path) and all(re.fullmatch(_PLAIN_CONFIG_LINE, line) for line in lines)
-
-
-def _pointer(file: str) -> str:
-    target = os.fsdecode(small_file(file)[:4096]).replace("\0", "").removeprefix("gitdir:").strip()
-    return os.path.realpath(os.path.join(os.path.dirname(file), target))

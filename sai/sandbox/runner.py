@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sai.core.errors import ToolError
+from sai.core.paths import trusted_program
 from sai.core.policy import Policy
 from sai.sandbox import hints, host, secrets
 from sai.sandbox.confinement import Confinement
-from sai.sandbox.layout import Access, SandboxUnavailable, trusted_program
+from sai.sandbox.layout import Access, SandboxUnavailable
 from sai.sandbox.output import Output
 from sai.sandbox.process import Launch, Process
 from sai.sandbox.scratch import scratch_folder

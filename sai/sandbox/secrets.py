@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 
 from sai.core.decoding import decode
+from sai.core.paths import small_file
 from sai.core.policy import Policy
-from sai.sandbox.layout import small_file
 
 _ASSIGNMENT = r"""(?:export\s+)?([\w.-]+)\s*[=:]\s*(?:"([^"]*)"?|'([^']*)'?|(.*?)(?:\s#.*)?$)"""
 _SECRET_NAME = r"(?i)key|token|secret|pass|pwd|credential|auth|salt|private"

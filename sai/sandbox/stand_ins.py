@@ -7,8 +7,9 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from sai.sandbox.layout import Mount, small_file
-from sai.sandbox.repository import Repository
+from sai.core.paths import small_file
+from sai.git.repository import Repository
+from sai.sandbox.layout import Mount
 
 Capture = Callable[[str], bytes]
 """Runs a command in the sandbox, with everything read-only, and returns its output."""

@@ -8,8 +8,8 @@ import time
 from itertools import chain
 from typing import NamedTuple
 
+from sai.core.paths import inside
 from sai.core.policy import READ_ONLY_NAMES, Policy
-from sai.sandbox.layout import inside
 
 
 class Found(NamedTuple):

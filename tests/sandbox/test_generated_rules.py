@@ -6,10 +6,10 @@ import struct
 import pytest
 
 from sai.core.policy import Policy
+from sai.git.repository import find_repository
 from sai.sandbox import seccomp
 from sai.sandbox.layout import Access, Layout
 from sai.sandbox.mounts import in_order, project_mounts
-from sai.sandbox.repository import find_repository
 from sai.sandbox.seatbelt import Seatbelt
 from sai.sandbox.survey import Survey
 from support.projects import commit_all, write_files

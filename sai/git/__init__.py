@@ -1,0 +1,1 @@
+"""What sai reads of a git repository on the host."""
