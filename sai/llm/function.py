@@ -9,10 +9,10 @@ from sai.core.events import Emit
 from sai.core.messages import Json, Prompt, Reply
 from sai.core.threads import in_thread
 from sai.llm.backend import Backend, Tuning
-from sai.llm.chat import Chat, ChatReader
-from sai.llm.draft import Draft
-from sai.llm.history import History
 from sai.llm.providers import UNKNOWN
+from sai.llm.wires.chat import Chat, ChatReader
+from sai.llm.wires.draft import Draft
+from sai.llm.wires.history import History
 
 ModelFunction = Callable[[list[Json], list[Json]], Any]
 

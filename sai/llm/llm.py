@@ -104,7 +104,7 @@ class LLM:
     @staticmethod
     def local(model: str = LOCAL_MODEL, **options: Any) -> "LLM":
         """A Hugging Face model, run in this process. It needs the `local` extra."""
-        from sai.llm.local import Local
+        from sai.llm.local.backend import Local
 
         return LLM(Local(model), **options)
 

@@ -11,17 +11,17 @@ from sai.core.events import Emit, Notice
 from sai.core.messages import Image, Json, Message, Prompt, Reply, Usage
 from sai.core.threads import in_thread
 from sai.llm.backend import Backend, ModelInfo, Tuning
-from sai.llm.chat import Chat
-from sai.llm.draft import Draft
 from sai.llm.endpoint import Endpoint
-from sai.llm.history import History, dumps
 from sai.llm.http import Unreachable
 from sai.llm.keys import masked
 from sai.llm.listing import Survey
 from sai.llm.providers import WIRES, Provider
-from sai.llm.sse import DONE, Events
 from sai.llm.truncation import Gauge, overflow
-from sai.llm.wire import Reader, Wire, present
+from sai.llm.wires.chat import Chat
+from sai.llm.wires.draft import Draft
+from sai.llm.wires.history import History, dumps
+from sai.llm.wires.sse import DONE, Events
+from sai.llm.wires.wire import Reader, Wire, present
 
 HOSTED_SECONDS = 600
 LOCAL_SECONDS = 1800
@@ -248,11 +248,11 @@ def _wire(provider: Provider, model: str) -> Wire:
     if provider.wire not in WIRES:
         raise ConfigError(f"{provider.wire!r} is no wire format; use one of: {', '.join(WIRES)}")
     if provider.wire == "messages":
-        from sai.llm.messages import Messages
+        from sai.llm.wires.messages import Messages
 
         return Messages(provider, model)
     if provider.wire == "responses" or (provider.responses_for and re.match(provider.responses_for, model)):
-        from sai.llm.responses import Responses
+        from sai.llm.wires.responses import Responses
 
         return Responses(provider, model)
     return Chat(provider, model)

@@ -16,7 +16,7 @@ from sai.core.events import Emit, Notice
 from sai.core.messages import Image, Json, ToolSpec
 from sai.core.text import head_and_tail
 from sai.core.threads import in_thread
-from sai.llm.schemas import object_at_root
+from sai.llm.wires.schemas import object_at_root
 from sai.tools.base import Tool, ToolContext, ToolOutput
 
 if TYPE_CHECKING:

@@ -185,7 +185,7 @@ llm = LLM("m", sys.argv[1])
 for _ in range(2):
     asyncio.run(llm.complete(Prompt("", [Message("user", "hi")])))
     gc.collect()
-print({"openai", "genai_prices", "keyring", "pydantic", "httpx2", "sai.llm.responses"} & set(sys.modules))
+print({"openai", "genai_prices", "keyring", "pydantic", "httpx2", "sai.llm.wires.responses"} & set(sys.modules))
 """
     with ModelServer("a", "b") as server:
         run = subprocess.run([sys.executable, "-Xdev", "-c", script, server.url], capture_output=True, text=True)

@@ -14,7 +14,7 @@ from sai.cli.commands import auth, models
 from sai.config.models import llm_from
 from sai.config.settings import Settings
 from sai.core.errors import ModelError, SaiError
-from sai.llm.draft import Draft
+from sai.llm.wires.draft import Draft
 from sai.testing import call
 from support.exchanges import HELLO, OK, Seen
 from support.model_server import ModelServer, Raw
@@ -250,7 +250,7 @@ async def test_speech_and_transcription_carry_the_key():
 
 
 def test_the_local_model_says_what_to_install(monkeypatch):
-    monkeypatch.setattr("sai.llm.local.find_spec", lambda name: None)
+    monkeypatch.setattr("sai.llm.local.backend.find_spec", lambda name: None)
     with pytest.raises(ConfigError, match=r"\[local\]"):
         llm_from(Settings(model="local"))
 

@@ -6,7 +6,7 @@ import pytest
 
 from sai.core.errors import ModelError
 from sai.core.messages import Call, Message
-from sai.llm.local import _as_text, _reporting
+from sai.llm.local.backend import _as_text, _reporting
 
 pytestmark = pytest.mark.anyio
 

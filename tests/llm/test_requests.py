@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from sai import LLM
 from sai.core.messages import Call, Image, Message, Prompt, ToolSpec
-from sai.llm.chat import Chat
-from sai.llm.history import History
 from sai.llm.providers import UNKNOWN, all_providers
-from sai.llm.schemas import parameters
+from sai.llm.wires.chat import Chat
+from sai.llm.wires.history import History
+from sai.llm.wires.schemas import parameters
 from support.exchanges import HELLO, OK, READ, messages_events, responses_events
 from support.model_server import ModelServer, Raw, chunk, sse
 

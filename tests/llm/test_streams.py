@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from sai import LLM, Notice, Reasoning, Text
 from sai.core.errors import ModelError
 from sai.core.messages import Message
-from sai.llm.draft import Draft
-from sai.llm.sse import DONE, Events
+from sai.llm.wires.draft import Draft
+from sai.llm.wires.sse import DONE, Events
 from support.exchanges import HELLO, Seen, messages_events, reply_to, responses_events
 from support.model_server import ModelServer, Raw, chunk, sse
 

@@ -15,11 +15,11 @@ from sai.core.messages import Json, Message, Prompt, Reply
 from sai.core.text import one_line
 from sai.core.threads import in_thread
 from sai.llm.backend import Backend, ModelInfo, Tuning
-from sai.llm.draft import Draft
-from sai.llm.history import History
+from sai.llm.wires.draft import Draft
+from sai.llm.wires.history import History
 
 if TYPE_CHECKING:
-    from sai.llm.engine import Engine
+    from sai.llm.local.engine import Engine
 
 T = TypeVar("T")
 Report = Callable[[str], None]
@@ -69,10 +69,10 @@ class Local(Backend):
         return draft.reply(self.name, ())
 
     async def _start(self, emit: Emit) -> "Engine":
-        from sai.llm.download import download
+        from sai.llm.local.download import download
 
         def load(_: Report) -> "Engine":
-            from sai.llm.engine import Engine
+            from sai.llm.local.engine import Engine
 
             self._engine = self._engine or Engine(folder)
             return self._engine

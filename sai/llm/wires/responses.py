@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from sai.core.messages import Json, Message, Prompt
 from sai.llm.backend import Tuning
-from sai.llm.draft import Draft, DraftCall
-from sai.llm.schemas import parameters
-from sai.llm.wire import Wire, data_url, filtered, in_order, present
+from sai.llm.wires.draft import Draft, DraftCall
+from sai.llm.wires.schemas import parameters
+from sai.llm.wires.wire import Wire, data_url, filtered, in_order, present
 
 
 class Responses(Wire):

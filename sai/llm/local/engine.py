@@ -9,7 +9,7 @@ import transformers
 from sai.core.errors import ModelError
 from sai.core.messages import Json, Usage
 from sai.llm.backend import ModelInfo, Tuning
-from sai.llm.draft import hold_back
+from sai.llm.wires.draft import hold_back
 
 DEFAULT_LIMIT = 2048
 PROMPT_STRIDE = 256

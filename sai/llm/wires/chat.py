@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 from sai.core.errors import ModelError
 from sai.core.messages import Json, Message, Prompt
 from sai.llm.backend import Tuning
-from sai.llm.draft import Draft, DraftCall
-from sai.llm.history import ANY_ID
 from sai.llm.providers import Provider
-from sai.llm.schemas import parameters
-from sai.llm.wire import Wire, data_url, filtered, present
+from sai.llm.wires.draft import Draft, DraftCall
+from sai.llm.wires.history import ANY_ID
+from sai.llm.wires.schemas import parameters
+from sai.llm.wires.wire import Wire, data_url, filtered, present
 
 UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Protocol
 from sai.core.errors import ModelError
 from sai.core.messages import Call, Image, Json, Message, Prompt
 from sai.llm.backend import Tuning
-from sai.llm.draft import Draft
 from sai.llm.providers import Provider
+from sai.llm.wires.draft import Draft
 
 
 class Reader(Protocol):

@@ -8,9 +8,9 @@ from typing import ClassVar
 
 from sai.core.messages import Json, Message, Prompt
 from sai.llm.backend import Tuning
-from sai.llm.draft import Draft, DraftCall
-from sai.llm.schemas import closed, parameters
-from sai.llm.wire import Wire, filtered, in_order, present
+from sai.llm.wires.draft import Draft, DraftCall
+from sai.llm.wires.schemas import closed, parameters
+from sai.llm.wires.wire import Wire, filtered, in_order, present
 
 DEFAULT_LIMIT = 32_000
 CACHE = {"type": "ephemeral"}

@@ -1,0 +1,1 @@
+"""The formats in which requests are written and replies are read."""
