@@ -68,6 +68,9 @@ class Agent:
         delegate: bool = False,
         allow_commands: Sequence[str] | None = None,
         allow_tools: Sequence[str] | None = None,
+        env: Sequence[str] | None = None,
+        services: Sequence[str] | None = None,
+        hosts: Sequence[str] | None = None,
         settings: Settings | None = None,
     ) -> None:
         if not isinstance(llm, LLM):
@@ -83,6 +86,9 @@ class Agent:
             timeout=timeout,
             allow_commands=allow_commands,
             allow_tools=allow_tools,
+            env=env,
+            services=services,
+            hosts=hosts,
         )
         self.system_prompt = system_prompt
         self.rights = Rights(approve, settings.allow_edits, settings.allow_commands, settings.allow_tools)

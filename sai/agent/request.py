@@ -17,9 +17,12 @@ from sai.core.budget import Budget
 from sai.core.errors import LimitReached, ModelError, SaiError
 from sai.core.events import Check, Emit, Notice, Result, StopReason
 from sai.core.messages import Image, Message, Prompt
+from sai.core.secrets.blanking import Secrets
 from sai.core.text import paragraphs
+from sai.core.threads import in_thread
 from sai.llm.llm import LLM
 from sai.loop import Guide, Loop
+from sai.sandbox.secrets import learn_nearby
 from sai.tools.base import ToolContext
 from sai.tools.toolbox import Toolbox
 
@@ -51,13 +54,14 @@ class Request:
     def __init__(self, agent: "Agent", ask: Ask, emit: Emit, parent: "Request | None" = None) -> None:
         self.agent = agent
         self.ask = ask
-        self.emit = emit
         self.parent = parent
+        self.secrets: Secrets = self._shared_secrets()
+        self.emit: Emit = lambda event: emit(self.secrets.blanked(event))
         self.gate: Gate = Gate(agent.rights, parent=parent.gate if parent else None)
         self.budget: Budget = Budget(
             agent.settings.max_steps, agent.settings.max_cost, parent.budget if parent else None
         )
-        self.context = ToolContext("", emit, self.gate, self.budget)
+        self.context = ToolContext("", self.emit, self.gate, self.budget)
         self.specialist: Specialist | None = None
         self.supervisor: Supervisor | None = None
         self.answer = ""
@@ -76,6 +80,7 @@ class Request:
         token = running.set(self)
         try:
             with ExitStack() as tidy:
+                await self._learn_secrets()
                 self._begin(tidy)
                 ending = await self._work_in_time()
                 if (hooks := self.agent.equipment.hooks) and not self.parent:
@@ -91,6 +96,19 @@ class Request:
             steering = self.agent.steering
             self.agent.unheard = [steering.popleft() for _ in range(len(steering))]
         return self._result(*ending)
+
+    def _shared_secrets(self) -> Secrets:
+        if self.agent.desk:
+            return self.agent.desk.project.policy.secrets
+        return self.parent.secrets if self.parent else self.agent.conversation.secrets
+
+    async def _learn_secrets(self) -> None:
+        """Before any text is sent or stored. The user's own words may hold one, from a pipe or a paste."""
+        self.agent.conversation.secrets = self.secrets
+        self.secrets.add_environment()
+        if self._judges and self.agent.desk:
+            await in_thread(learn_nearby, self.agent.desk.project.policy)
+        self.ask = self.ask._replace(text=self.secrets.blank(self.ask.text))
 
     def _begin(self, tidy: ExitStack) -> None:
         conversation = self.agent.conversation
@@ -160,7 +178,8 @@ class Request:
 
             built_in = [*built_in, *delegation_tools(agent)]
         toolbox = Toolbox(await agent.equipment.added_to(built_in, self.emit), self.context)
-        frame = Prompt(agent.full_system_prompt, (), toolbox.specs, shape.schema if shape else None)
+        system = self.secrets.blank(agent.full_system_prompt)
+        frame = Prompt(system, (), toolbox.specs, shape.schema if shape else None)
         models = agent.equipment.models(agent.llm, self.specialist)
         caller = Caller(models, frame, agent.conversation, self.budget, self.emit)
         agent.conversation.add(await self._opening(models[0]))
@@ -221,7 +240,7 @@ class Request:
 
     def _result(self, stop_reason: StopReason, error: str | None = None) -> Result:
         cut_short = Check(None, "unverified", "the request ended before the check") if self.changed else None
-        return Result(
+        result = Result(
             answer=self.answer,
             stop_reason=stop_reason,
             output=self.output,
@@ -235,6 +254,7 @@ class Request:
             session=self.agent.conversation.name,
             error=error,
         )
+        return self.secrets.blanked(result)
 
 
 def _ending_by(error: Exception) -> Ending:

@@ -1,5 +1,6 @@
 """The settings of a run: a profile, under the user's file, the project's, the environment and flags."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sai.config import sources
 from sai.config.trust import is_trusted
+from sai.core import grants
 from sai.core.errors import ConfigError
 from sai.core.guarded_files import in_bounds, read_guarded
 from sai.core.messages import Json
@@ -16,7 +18,7 @@ from sai.core.policy import Policy
 
 _EMPTY: Mapping[str, Any] = MappingProxyType({})
 _LIMITS = ("max_steps", "max_cost", "timeout", "check_timeout")
-_GRANTS = ("read", "allow_secrets", "allow_commands", "allow_tools")
+_GRANTS = ("read", "allow_secrets", "allow_commands", "allow_tools", *grants.FLAGS)
 
 
 class Settings(NamedTuple):
@@ -33,6 +35,11 @@ class Settings(NamedTuple):
     check_timeout: float = 300.0
     read: Sequence[str] = ()
     allow_secrets: Sequence[str] = ()
+    hide: Sequence[str] = ()
+    env: Sequence[str] = ()
+    services: Sequence[str] = ()
+    hosts: Sequence[str] = ()
+    ports: Sequence[int] = ()
     allow_commands: Sequence[str] = ()
     allow_tools: Sequence[str] = ()
     fallbacks: Sequence[str] = ()
@@ -67,7 +74,7 @@ def load_settings(folder: str | Path | None, profile: str | None = None, **flags
     settings = _under(Settings(), sources.from_profile(profile or os.environ.get("SAI_PROFILE") or "default"))
     settings = _under(settings, sources.from_own_file(config_folder() / "config.toml"))
     if policy := project_policy(folder):
-        settings = _under_project(settings, policy)
+        settings = _with_remembered(_under_project(settings, policy), policy)
     settings = _under(settings, sources.from_environment())
     given = sources.from_table({key: value for key, value in flags.items() if value is not None}, "options")
     added = {key: [*getattr(settings, key), *given[key]] for key in (*_GRANTS, "documents") if key in given}
@@ -77,9 +84,26 @@ def load_settings(folder: str | Path | None, profile: str | None = None, **flags
 def settings_for_library(folder: str | Path | None, **arguments: Any) -> Settings:
     """A program states its own model, rights and limits. From files it takes only what describes the project."""
     loaded = load_settings(folder, **arguments)
-    about_the_project = ("check", "check_timeout", "mcp", "hooks", *_GRANTS) if folder else ()
+    about_the_project = ("check", "check_timeout", "mcp", "hooks", "hide", *_GRANTS) if folder else ()
     stated = [name for name, value in arguments.items() if value is not None]
     return Settings(**{name: getattr(loaded, name) for name in ("trace", "notices", *about_the_project, *stated)})
+
+
+def policy_from(folder: str | Path, settings: Settings) -> Policy:
+    """What tools and commands may use under these settings."""
+    given = [grants.Grant(name, str(value)) for name in grants.FLAGS for value in getattr(settings, name)]
+    provider_keys = functools.partial(_provider_key_names, settings)
+    return Policy(folder, settings.read, settings.allow_secrets, settings.hide, grants.Grants(given, provider_keys))
+
+
+def _provider_key_names(settings: Settings) -> set[str]:
+    from sai.llm.providers import UNKNOWN, all_providers
+
+    providers = [UNKNOWN, *all_providers(settings.providers).values()]
+    names = {name for provider in providers for name in provider.key_variables}
+    if settings.gateway and "api_key_env" in settings.gateway:
+        names.add(str(settings.gateway["api_key_env"]))
+    return names
 
 
 def project_policy(folder: str | Path | None) -> Policy | None:
@@ -116,6 +140,12 @@ def _under_project(settings: Settings, policy: Policy) -> Settings:
     return settings._replace(notices=tuple(notices))
 
 
+def _with_remembered(settings: Settings, policy: Policy) -> Settings:
+    for name, value in grants.remembered(policy.root):
+        settings = _under(settings, {name: [*getattr(settings, name), value]})
+    return settings
+
+
 def _is_harmless(key: str, value: Any, settings: Settings, policy: Policy) -> bool:
     """Whether a project may set this without trust. Whatever is not listed here needs it."""
     now = getattr(settings, key)
@@ -125,18 +155,22 @@ def _is_harmless(key: str, value: Any, settings: Settings, policy: Policy) -> bo
         return set(value) <= set(now)
     if key == "documents":
         return all(in_bounds(Path(each), policy) for each in value)
+    if key == "hide":
+        return True
     if key == "check":
         return value is not False
     return value == now or (key, value) in (("allow_edits", False), ("sandbox", True))
 
 
 def _under(settings: Settings, values: Json) -> Settings:
-    """Tables merge by name, hooks add up (a project must not drop the user's guard), and the rest is replaced."""
+    """Tables merge by name, hooks and `hide` add up (a project must not drop a guard), and the rest is replaced."""
     merged: Json = {}
     for key, value in values.items():
         now = getattr(settings, key)
         if key == "hooks":
             value = {when: (*now.get(when, ()), *commands) for when, commands in value.items()}
+        if key == "hide":
+            value = [*now, *value]
         if isinstance(value, dict) and key != "gateway":
             value = {**now, **value}
         merged[key] = tuple(value) if isinstance(value, list) else value

@@ -4,11 +4,13 @@ import json
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from sai.config import validation as v
 from sai.core.errors import ConfigError
+from sai.core.grants import Address
 from sai.core.guarded_files import read_guarded
 from sai.core.messages import Json
 from sai.core.places import bundled, config_folder
@@ -20,6 +22,17 @@ _URL = v.Kind(
     lambda value: v.is_text(value) and bool(re.fullmatch(r"(?i)https?://[^/@\s]+(/\S*)?", value)),
 )
 _CHECK = v.Kind("a command in quotes, or false for no check", lambda value: value is False or v.is_text(value))
+
+
+def _is_service(text: str) -> bool:
+    address = Address.parse(text)
+    return text.startswith("/") or bool(address and address.port and "*" not in address.host)
+
+
+def _list_of(wanted: str, fits: Callable[[str], object]) -> v.Kind:
+    return v.Kind(f"a list of {wanted}", lambda value: v.is_texts(value) and all(map(fits, value)))
+
+
 _SCALARS = {
     **dict.fromkeys(("model", "agent", "effort", "embedding_model", "trace"), v.TEXT),
     **dict.fromkeys(("allow_edits", "sandbox", "delegate"), v.SWITCH),
@@ -34,6 +47,14 @@ _SCALARS = {
 KINDS = {
     **_SCALARS,
     **dict.fromkeys(("read", "allow_secrets", "allow_commands", "allow_tools", "fallbacks", "documents"), v.TEXTS),
+    "hide": v.TEXTS,
+    "env": _list_of('names of variables or files, with no value, as in ["DB_URL", ".env"]', lambda n: "=" not in n),
+    "services": _list_of('addresses with a port, or paths of sockets, as in ["localhost:5432"]', _is_service),
+    "hosts": _list_of('domains, with no https://, as in ["example.com", "*.example.com"]', Address.parse),
+    "ports": v.Kind(
+        "a list of port numbers, as in [5173]",
+        lambda value: isinstance(value, list | tuple) and all(type(n) is int and 0 < n < 65536 for n in value),
+    ),
     **dict.fromkeys(("specialist_models", "aliases"), v.NAMES),
     **dict.fromkeys(("providers", "mcp"), v.TABLES),
     **dict.fromkeys(("gateway", "hooks"), v.TABLE),

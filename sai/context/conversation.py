@@ -12,6 +12,7 @@ from sai.context.view import Layout, View, replayed
 from sai.core.errors import ModelError, SaiError
 from sai.core.events import Emit, Notice
 from sai.core.messages import Json, Message, Usage
+from sai.core.secrets.blanking import Secrets
 from sai.sessions.journal import Journal
 from sai.sessions.records import damaged, to_message, to_record
 from sai.sessions.store import FileStore, SessionStore, new_session_name
@@ -60,6 +61,8 @@ class Conversation:
         self._reset(list(messages), Layout())
         self._seed_unsaved = True
         self.on_compaction: Callable[[], None] = lambda: None
+        self.secrets = Secrets()
+        """What is blanked from each message that is added, and from each prompt."""
 
     @property
     def messages(self) -> list[Message]:
@@ -84,7 +87,7 @@ class Conversation:
             if self._seed_unsaved:
                 self._seed_unsaved = False
                 for message in self._messages:
-                    self._journal.write(to_record(message))
+                    self._journal.write(to_record(self.secrets.blanked(message)))
         except BaseException:
             self.release()
             raise
@@ -95,6 +98,7 @@ class Conversation:
             self._journal.release()
 
     def add(self, message: Message) -> None:
+        message = self.secrets.blanked(message)
         with self._writing():
             if message.request is not None:
                 self._request, self._untouchable = len(self._messages), LABEL_TOKENS

@@ -2,11 +2,13 @@
 
 import fnmatch
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from sai.core.errors import ConfigError
+from sai.core.grants import Grants
+from sai.core.secrets import files
+from sai.core.secrets.blanking import Secrets
 
 READ_ONLY_NAMES = frozenset({".git", ".sai"})
 GENERATED_FOLDERS = frozenset(
@@ -21,8 +23,6 @@ VENV_MARKS = ("pyvenv.cfg", "conda-meta")
 PACKAGE_FOLDERS = frozenset({*VENVS, "node_modules", ".tox", ".nox"})
 
 _SOURCE_OR_VENV = ("venv", "env")
-_SECRET = re.compile(r"\.env(\..+)?|.+\.env", re.IGNORECASE)
-_TEMPLATE = re.compile(r".*\b(example|sample|template|dist)\b.*|go\.env", re.IGNORECASE)
 
 
 def is_venv(folder: str | Path) -> bool:
@@ -30,12 +30,22 @@ def is_venv(folder: str | Path) -> bool:
 
 
 class Policy:
-    """`readable` adds folders outside the project for commands; `allowed_secrets` are globs that the user unmasked."""
+    """`readable` adds folders outside the project for commands. The user's globs unmask files, or mask more."""
 
-    def __init__(self, folder: str | Path, readable: Sequence[str] = (), allowed_secrets: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        folder: str | Path,
+        readable: Sequence[str] = (),
+        allowed_secrets: Sequence[str] = (),
+        hidden: Sequence[str] = (),
+        grants: Grants | None = None,
+    ) -> None:
         self.root = Path(folder).expanduser().resolve()
         self.readable = [Path(path).expanduser().resolve() for path in readable]
         self.allowed_secrets = allowed_secrets
+        self.hidden = hidden
+        self.grants = grants or Grants()
+        self.secrets = Secrets()
         if not self.root.is_dir():
             raise ConfigError(f"{folder} is not a folder; name the project's folder")
         if Path.home().resolve().is_relative_to(self.root):
@@ -43,10 +53,29 @@ class Policy:
 
     def is_secret(self, path: str) -> bool:
         """Whether the file at this project-relative path is kept from the model."""
-        name = path.rpartition("/")[2]
-        if not _SECRET.fullmatch(name) or _TEMPLATE.fullmatch(name):
+        if self.is_hidden(path):
+            return True
+        if not files.may_hold_secrets(path) or self.is_unmasked(path):
             return False
-        return not any(fnmatch.fnmatch(path, pattern) for pattern in self.allowed_secrets)
+        return files.holds_secrets(os.path.join(self.root, path))
+
+    def may_be_secret(self, path: str) -> bool:
+        """By its path alone, so the answer holds for as long as the file keeps its name."""
+        return files.may_hold_secrets(path) or self.is_hidden(path)
+
+    def is_unmasked(self, path: str) -> bool:
+        """Whether the user lets the model see this file, though it holds secrets."""
+        return any(fnmatch.fnmatch(path, pattern) for pattern in self.allowed_secrets)
+
+    def is_hidden(self, path: str) -> bool:
+        """Whether the `hide` setting names this file, or a folder above it. As in git, a bare name counts anywhere."""
+        for given in self.hidden:
+            glob = given.removeprefix("./").removeprefix("**/").rstrip("/")
+            anywhere = "/" not in glob or given.startswith("**/")
+            forms = [glob.lstrip("/"), glob.lstrip("/").replace("/**/", "/"), *([f"*/{glob}"] if anywhere else [])]
+            if any(fnmatch.fnmatch(path, form) or fnmatch.fnmatch(path, f"{form}/*") for form in forms):
+                return True
+        return False
 
     def holds_packages(self, folder: str) -> bool:
         """Whether this project-relative folder is a venv, a node_modules or the like, with more than caches in it."""

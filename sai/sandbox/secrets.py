@@ -1,42 +1,68 @@
-"""The values to blank out of output, since a masked file's content can also be in git history or in a copy."""
+"""Finds the values to blank, since a masked file's content can also be in a log, a copy or git's history."""
 
 import os
 import re
 from collections.abc import Iterable
 
-from sai.core.decoding import decode
-from sai.core.paths import small_file
-from sai.core.policy import Policy
+from sai.core.policy import READ_ONLY_NAMES, Policy
+from sai.core.secrets import files
+from sai.core.secrets.values import credentials_in
+from sai.git.repository import find_repository
 
-_ASSIGNMENT = r"""(?:export\s+)?([\w.-]+)\s*[=:]\s*(?:"([^"]*)"?|'([^']*)'?|(.*?)(?:\s#.*)?$)"""
-_SECRET_NAME = r"(?i)key|token|secret|pass|pwd|credential|auth|salt|private"
-# Blanking "development", "127.0.0.1" or a plain address wherever it appears would garble ordinary output.
-_ORDINARY = r".{0,7}|[a-z]{0,15}|[\d.:]{0,15}|\w+://[\w.:-]*(/[a-z\d_.]{0,12})*|[a-z_]{1,12}([./][a-z_]{1,12})+"
-_URL_PASSWORD = r"://(?:[^/\s:@]*:)?([^/\s@]{8,})@"
+_QUICK_LOOK_ENTRIES = 20_000
 
 HISTORY_COMMAND = (
     "git rev-list --all --reflog -n 2000 | git diff-tree --stdin --root -r -p -U0 --text --no-commit-id --no-prefix"
-    " -- ':(top,glob,icase)**/.env.*' ':(top,glob,icase)**/*.env'"
+    " -- ':(top,glob,icase)**/.env[._-]*' ':(top,glob,icase)**/*.env'"
 )
 
 
+def learn_nearby(policy: Policy) -> None:
+    """Learn the secrets in the project's upper folders, at once. The sandbox's own survey finds those further down."""
+    folders, found, seen = [""], [], 0
+    for folder in folders:
+        try:
+            with os.scandir(policy.root / folder) as listing:
+                entries = list(listing)
+        except OSError:
+            continue
+        for entry in entries:
+            path = folder + entry.name
+            if not entry.is_dir(follow_symlinks=False):
+                if policy.may_be_secret(path):
+                    found.append(path)
+            elif entry.name not in READ_ONLY_NAMES and not policy.is_generated(path):
+                folders.append(f"{path}/")
+        seen += len(entries)
+        if seen > _QUICK_LOOK_ENTRIES:
+            break
+    learn(policy, [f"{policy.root}/{path}" for path in found])
+    if repository := find_repository(policy.root):
+        policy.secrets.add(in_git_config(f"{repository.common}/config"))
+
+
+def learn(policy: Policy, candidates: Iterable[str]) -> list[str]:
+    """Of these files, return those that are secret, and from now on blank what is in them."""
+    secret = []
+    for path in candidates:
+        name = path.removeprefix(f"{policy.root}/")
+        if policy.is_secret(name):
+            secret.append(path)
+            text = files.text_of(path)
+            # `hide` may name a folder of data, whose every line is no password.
+            is_credentials = files.may_hold_secrets(name)
+            policy.secrets.add(files.values_in(text) if is_credentials else files.marked_values_in(text))
+        elif policy.is_unmasked(name):
+            policy.secrets.unmask(files.text_of(path))
+    return secret
+
+
 def in_files(paths: Iterable[str]) -> set[str]:
-    return {value for path in paths for value in _in_text(decode(small_file(path))[0])}
+    return {value for path in paths for value in files.values_in(files.text_of(path))}
 
 
-def _in_text(text: str) -> set[str]:
-    values = set(re.findall(_URL_PASSWORD, text))
-    for line in text.splitlines():
-        line = line.strip()
-        if assignment := re.match(_ASSIGNMENT, line.lstrip("# ")):
-            name, value = assignment[1], (assignment[2] or assignment[3] or assignment[4] or "").strip()
-            if not re.fullmatch(_ORDINARY, value):
-                values.add(value)
-            elif value and re.search(_SECRET_NAME, name):
-                values.add(assignment[0])
-        elif not line.startswith("#") and not re.fullmatch(_ORDINARY, line):
-            values.add(line.strip("\"'"))
-    return values
+def longest_first(values: Iterable[str]) -> list[str]:
+    return sorted(filter(None, values), key=len, reverse=True)
 
 
 def in_history(patches: str, policy: Policy, top: str) -> set[str]:
@@ -46,15 +72,12 @@ def in_history(patches: str, policy: Policy, top: str) -> set[str]:
         header, _, hunks = patch.partition("\n@@")
         path = os.path.join(top, header.partition("\n")[0].rpartition(" ")[2].strip('"'))
         if policy.is_secret(os.path.relpath(path, policy.root)):
-            values |= _in_text("\n".join(line[1:] for line in hunks.split("\n") if line.startswith(("+", "-"))))
+            values |= files.values_in("\n".join(line[1:] for line in hunks.split("\n") if line.startswith(("+", "-"))))
     return values
 
 
 def in_git_config(path: str) -> set[str]:
-    text = decode(small_file(path))[0]
-    return {*re.findall(_URL_PASSWORD, text), *re.findall(r"(?im)extraheader\s*=.*\s(\S{8,})\s*$", text)}
-
-
-def longest_first(values: Iterable[str]) -> list[str]:
-    """So that a value which contains another is blanked whole."""
-    return sorted(filter(None, values), key=len, reverse=True)
+    """Tokens in the addresses of remotes, and in the headers that CI systems add."""
+    text = files.text_of(path)
+    headers = re.findall(r"(?im)extraheader\s*=.*\s(\S{8,})\s*$", text)
+    return {value for value in (*credentials_in(text), *headers) if len(value) >= 8}

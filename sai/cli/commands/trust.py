@@ -7,19 +7,23 @@ import sys
 from sai.agent.specialists import project_specialists
 from sai.config import trust
 from sai.config.settings import project_files
+from sai.core import grants
 from sai.core.policy import Policy
 from sai.core.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--revoke", action="store_true", help="stop trusting this project")
+    parser.add_argument(
+        "--revoke", action="store_true", help="stop trusting this project, and forget your answers for it"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     policy = Policy(args.folder)
     if args.revoke:
         trust.revoke(policy.root)
-        print("This project is not trusted.")
+        grants.forget(policy.root)
+        print("This project is not trusted, and no answer is remembered for it.")
         return 0
     files, problems = project_files(policy)
     specialists = dict(project_specialists(policy))

@@ -1,0 +1,109 @@
+"""What the user has opened to one project's commands, and the answers that are remembered for it."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from sai.core.errors import ConfigError
+from sai.core.places import project_key, state_folder
+
+VERSION = 1
+
+Setting = Literal["env", "services", "hosts", "ports"]
+FLAGS: dict[Setting, str] = {"env": "--env", "services": "--service", "hosts": "--allow-host", "ports": "--publish"}
+
+_ADDRESS = r"""(?xi) # As in db.internal:5432, *.example.com or [::1]:6379.
+    (?: (?P<name>(?:\*\.)?[a-z0-9_](?:[a-z0-9_.-]{0,252})) | \[(?P<ipv6>[0-9a-f:.]+)\] ) (?::(?P<port>[0-9]{1,5}))?
+"""
+
+
+class Address(NamedTuple):
+    """A host in lower case, without brackets. `port` is 0 where any will do."""
+
+    host: str
+    port: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> "Address | None":
+        """None unless `text` is HOST or HOST:PORT."""
+        match = re.fullmatch(_ADDRESS, text)
+        if not match or not 0 < int(match["port"] or 1) < 65536:
+            return None
+        return cls((match["name"] or match["ipv6"]).lower().rstrip("."), int(match["port"] or 0))
+
+    def covers(self, other: "Address") -> bool:
+        """`*.example.com` covers every host below that domain; any other name covers only itself."""
+        below = self.host.startswith("*.") and other.host.endswith(self.host[1:])
+        return (below or self.host == other.host) and self.port in (0, other.port)
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{host}:{self.port}" if self.port else host
+
+
+class Grant(NamedTuple):
+    """One value of one setting."""
+
+    setting: Setting
+    value: str
+
+    def __str__(self) -> str:
+        """As the command line gives it."""
+        import shlex
+
+        return f"{FLAGS[self.setting]} {shlex.quote(self.value)}"
+
+
+class Grants:
+    """They grow as the user answers questions. `provider_keys()` names the variables that nothing can grant."""
+
+    def __init__(self, given: Iterable[Grant] = (), provider_keys: Callable[[], set[str]] = set) -> None:
+        self.provider_keys = provider_keys
+        self._given = tuple(given)
+
+    def add(self, grant: Grant) -> None:
+        """From the next command on."""
+        self._given = (*self._given, grant)
+
+    def of(self, setting: Setting) -> list[str]:
+        """The values of one setting."""
+        return list(dict.fromkeys(grant.value for grant in self._given if grant.setting == setting))
+
+    def addresses(self, setting: Setting) -> list[Address]:
+        """Those values that are addresses."""
+        return [address for address in map(Address.parse, self.of(setting)) if address]
+
+
+def remembered(root: Path) -> list[Grant]:
+    """The answers that the user asked sai to keep for this project."""
+    path = _record(root)
+    try:
+        record = json.loads(path.read_bytes())
+        if record["version"] != VERSION:
+            raise ValueError("a later sai wrote it")
+        return [Grant(setting, str(value)) for setting in FLAGS for value in record["grants"].get(setting, ())]
+    except FileNotFoundError:
+        return []
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ConfigError(f"{path} cannot be read ({error}); `sai trust --revoke` deletes it") from None
+
+
+def remember(root: Path, grant: Grant) -> None:
+    """Keep an answer. It is stored outside the project, where no command and no commit can change it."""
+    kept = Grants([*remembered(root), grant])
+    record = {"version": VERSION, "folder": str(root), "grants": {setting: kept.of(setting) for setting in FLAGS}}
+    draft = _record(root).with_suffix(f".{os.getpid()}")
+    draft.write_text(json.dumps(record, indent=1))
+    draft.replace(_record(root))
+
+
+def forget(root: Path) -> None:
+    """Drop every remembered answer."""
+    _record(root).unlink(missing_ok=True)
+
+
+def _record(root: Path) -> Path:
+    return state_folder("grants") / f"{project_key(root)}.json"
