@@ -10,6 +10,12 @@ from sai.core.messages import Call, Json
 from sai.tools.arguments import parse
 
 _TAGGED = r"(?ms)(?:^|(?<=>))[ \t]*<tool_(?:call|response)>(.*?)(?:</tool_(?:call|response)>|\Z)"
+_QWEN_CALL = r"(?s)<function=([\w.-]+)>(.*?)</function>"
+# Qwen often drops the opening <tool_call>, and sometimes the line break before it too.
+_QWEN_ENDING = r"""(?sx)
+    (?: ^ | (?<=[\n.:!]) ) [ \t]*  # I will look.<function=read>...</function>
+    (?: <function=[\w.-]+> (?:(?!</function>).)* </function> (?:\s|</?tool_call>)* )+ \Z
+"""
 _ANNOUNCEMENT = r"(?i)\b(let's|let me|i'll|i will|i need to|here's the|here is the|call the)\b[^\n]*[:.]$"
 _ILLUSTRATION = r"(?i)\b(example|e\.g|instance|such as|like|would|could|might|format|syntax|never|don't|do not)\b"
 
@@ -31,6 +37,10 @@ def recover(text: str, tools: Collection[str], at_work: bool) -> tuple[str, list
     tags = [tag for tag in re.finditer(_TAGGED, text) if not _is_quoted(text[: tag.start()])]
     if tagged := [call for tag in tags for call in _calls(tag[1], tools)]:
         return text[: tags[0].start()].strip(), tagged
+    if "</function>" in text and (ending := re.search(_QWEN_ENDING, text)):
+        before = text[: ending.start()]
+        if not _is_quoted(before) and (untagged := _calls(ending[0], tools)):
+            return before.strip(), untagged
     first, _, rest = text.strip().partition("\n\n")
     if (opening := _calls(first.strip("()"), tools)) and not re.search(_ILLUSTRATION, rest[:300]):
         return "", opening  # What follows is the model's guess at the result.
@@ -46,12 +56,20 @@ def _is_quoted(before: str) -> bool:
     return before.count("```") % 2 == 1 or bool(re.search(_ILLUSTRATION, last_sentence))
 
 
+def _qwen_calls(text: str, tools: Collection[str]) -> list[Call]:
+    found = re.findall(_QWEN_CALL, text)
+    rest = re.sub(r"\s|</?tool_call>", "", re.sub(_QWEN_CALL, "", text))
+    if rest or not all(name in tools for name, _ in found):
+        return []
+    parameter = r"(?s)<parameter=([\w-]+)>\n?(.*?)\n?</parameter>"
+    return [new_call(name, dict(re.findall(parameter, body))) for name, body in found]
+
+
 def _calls(text: str, tools: Collection[str]) -> list[Call]:
     """The calls that make up all of `text`."""
     text = text.strip()
-    if xml := re.fullmatch(r"(?s)<function=([\w-]+)>(.*)</function>", text):  # Qwen's form
-        arguments = dict(re.findall(r"(?s)<parameter=([\w-]+)>\n?(.*?)\n?</parameter>", xml[2]))
-        return [new_call(xml[1], arguments)] if xml[1] in tools else []
+    if text.startswith("<function="):
+        return _qwen_calls(text, tools)
     if not (text.startswith(("{", "[")) and text.endswith(("}", "]")) and "name" in text):
         return []
     try:
