@@ -64,6 +64,8 @@ class Loop:
         self.steering = steering
         self.shape = shape
         self.output: Any = None
+        self.cut_off = False
+        """The output limit cut the answer."""
         self.conversation = caller.conversation
         self.emit = caller.emit
         self._seen: set[int] = set()
@@ -138,6 +140,7 @@ class Loop:
             self.conversation.add(Message("assistant", answer))
             await self.emit(Text(answer))
         elif reply.finish == "length":
+            self.cut_off = True
             if not answer.strip():
                 raise LimitReached("the model spent its whole output limit, perhaps on reasoning; raise max_tokens")
             await self.emit(Notice("warning", "The answer was cut off by the model's output limit."))

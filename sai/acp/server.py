@@ -16,12 +16,19 @@ from sai import __version__
 from sai.acp.content import mcp_config, request_from
 from sai.acp.session import Session
 from sai.agent.agent import Agent
+from sai.config.models import llm_from
 from sai.config.settings import Settings
-from sai.core.errors import ConfigError, SaiError
+from sai.core.errors import ConfigError, ModelError, SaiError
 from sai.core.threads import in_thread
+from sai.llm.keys import NoKey
 from sai.sessions.store import FileStore, new_session_name
 
-INVALID_PARAMS, INTERNAL_ERROR = -32602, -32603
+AUTH_REQUIRED, INVALID_PARAMS, INTERNAL_ERROR = -32000, -32602, -32603
+SIGN_IN = schema.AuthMethodAgent(
+    id="keyring",
+    name="Use a key from the keyring",
+    description="Run `sai auth login PROVIDER` in a terminal, then choose this.",
+)
 SettingsFor = Callable[[str], Settings]
 
 
@@ -64,7 +71,15 @@ class Server:
             protocol_version=acp.PROTOCOL_VERSION,
             agent_capabilities=capabilities,
             agent_info=schema.Implementation(name="sai", version=__version__),
+            auth_methods=[SIGN_IN],
         )
+
+    async def authenticate(self, method_id: str, **more: Any) -> schema.AuthenticateResponse:
+        """A new session looks for the key itself. Those that are open take up the one that is there now."""
+        with _reported():
+            for session in list(self.sessions.values()):
+                session.agent.llm = await in_thread(llm_from, session.agent.settings)
+        return schema.AuthenticateResponse()
 
     async def new_session(
         self, cwd: str, mcp_servers: Sequence[Any] | None = None, **more: Any
@@ -117,6 +132,10 @@ def _reported() -> Iterator[None]:
     try:
         yield
     except (SaiError, OSError) as error:
-        raise acp.RequestError(
-            INVALID_PARAMS if isinstance(error, ConfigError) else INTERNAL_ERROR, str(error)
-        ) from None
+        raise acp.RequestError(_code_of(error), str(error)) from None
+
+
+def _code_of(error: Exception) -> int:
+    if isinstance(error, NoKey) or (isinstance(error, ModelError) and error.kind == "auth"):
+        return AUTH_REQUIRED
+    return INVALID_PARAMS if isinstance(error, ConfigError) else INTERNAL_ERROR

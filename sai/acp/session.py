@@ -11,7 +11,7 @@ from acp import schema
 from sai.acp.content import diffs, plain, text_block
 from sai.agent.agent import Agent
 from sai.approval import ApprovalRequest, Approve, Decision
-from sai.core.errors import ConfigError, SaiError, ToolError
+from sai.core.errors import ConfigError, ModelError, SaiError, ToolError
 from sai.core.events import Event, Nested, Notice, Reasoning, Result, Step, Text, ToolCall, ToolProgress, ToolResult
 from sai.core.messages import Image, Json
 from sai.core.text import head_and_tail, one_line, printable
@@ -74,9 +74,7 @@ class Session:
             await self._send(schema.ToolCallProgress(tool_call_id=self._open_calls.popitem()[1], status="failed"))
         if str(event) not in ("done", "stopped"):
             await self._say("\n\n" + str(event).replace("\n", "  \n"))
-        if event.stop_reason == "error":
-            raise SaiError(event.error)
-        return schema.PromptResponse(stop_reason=_STOP_REASONS.get(event.stop_reason, "end_turn"))
+        return schema.PromptResponse(stop_reason=_stop_reason(event))
 
     async def replay(self) -> None:
         for message in self.agent.history:
@@ -169,6 +167,19 @@ class Session:
 
     async def _send(self, update: Any) -> None:
         await self.editor.session_update(session_id=self.name, update=update)
+
+
+def _stop_reason(result: Result) -> schema.StopReason:
+    """The protocol's word for how a request ended. An error that it has no word for is raised."""
+    if result.fault == "refusal":
+        return "refusal"
+    if result.fault == "cut_off":
+        return "max_tokens"
+    if result.fault == "auth":
+        raise ModelError(str(result.error), "auth")
+    if result.stop_reason == "error":
+        raise SaiError(result.error)
+    return _STOP_REASONS.get(result.stop_reason, "end_turn")
 
 
 def _new_id() -> str:

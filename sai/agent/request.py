@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sai.agent.attachments import attached
 from sai.agent.router import route
@@ -14,7 +14,7 @@ from sai.approval import Gate
 from sai.checks.verifier import Verdict
 from sai.context.caller import Caller
 from sai.core.budget import Budget
-from sai.core.errors import LimitReached, ModelError, SaiError
+from sai.core.errors import LimitReached, ModelError, ModelFault, SaiError
 from sai.core.events import Check, Emit, Notice, Result, StopReason
 from sai.core.messages import Image, Message, Prompt
 from sai.core.secrets.blanking import Secrets
@@ -66,6 +66,7 @@ class Request:
         self.supervisor: Supervisor | None = None
         self.answer = ""
         self.output: Any = None
+        self.fault: ModelFault | Literal["cut_off"] | None = None
         self.verdict: Verdict | None = None
         """Without a project of its own, a request answers for its subagents' verdicts and changes."""
         self.changed: list[str] = []
@@ -128,6 +129,8 @@ class Request:
             async with asyncio.timeout(seconds) as deadline:
                 await self._work()
         except Exception as error:
+            if isinstance(error, ModelError):
+                self.fault = error.kind
             if isinstance(error, TimeoutError) and deadline.expired():
                 return "limit", f"reached the time limit of {seconds:g} s; raise it with --timeout"
             return _ending_by(error)
@@ -188,9 +191,11 @@ class Request:
         try:
             answer = await loop.run()
         except ModelError as error:
-            if error.kind == "bad_request":
+            if error.kind in ("bad_request", "refusal"):
                 agent.conversation.withdraw()
             raise
+        finally:
+            self.fault = "cut_off" if loop.cut_off else None
         self.output = loop.output
         return answer
 
@@ -253,6 +258,7 @@ class Request:
             check=self.verdict.check if self.verdict else cut_short,
             session=self.agent.conversation.name,
             error=error,
+            fault=self.fault,
         )
         return self.secrets.blanked(result)
 

@@ -6,7 +6,7 @@ from itertools import chain, count
 from typing import TYPE_CHECKING
 
 from sai.agent.request import Ask, Request, running
-from sai.core.errors import ConfigError, ToolError
+from sai.core.errors import ConfigError, SafetyStop, ToolError
 from sai.core.events import Event, Nested, Result
 from sai.core.messages import Json, ToolSpec
 from sai.core.text import paragraphs
@@ -34,6 +34,8 @@ async def run_under(parent: Request, agent: "Agent", source: str, ask: Ask) -> R
         parent.changed += request.changed
     if request.verdict and not parent.supervisor:
         parent.verdict = request.verdict
+    if result.fault == "refusal":  # Else the parent would try the same task again, perhaps with another model.
+        raise SafetyStop(str(result.error))
     return result
 
 

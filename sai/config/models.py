@@ -4,7 +4,8 @@ from typing import Any
 
 from sai.config.settings import Settings
 from sai.core.errors import ConfigError
-from sai.llm.endpoint import Endpoint
+from sai.llm.credentials import Key
+from sai.llm.endpoint import Endpoint, endpoint_for
 from sai.llm.keys import find_key
 from sai.llm.llm import LLM
 from sai.llm.providers import UNKNOWN, Provider, all_providers, expand, provider_at, provider_from, split_name
@@ -31,11 +32,13 @@ def provider_in(settings: Settings, name: str | None) -> tuple[Provider, str]:
     prefix, _, model = name.partition("/")
     # `base_url` belongs to the main model. Another that names its provider, such as a fallback, goes to that provider.
     if settings.base_url and (name == main or prefix not in providers):
+        if model and prefix in providers and _is_at(providers[prefix], settings.base_url):
+            return providers[prefix].moved_to(settings.base_url), model
         owner = provider_at(settings.base_url).moved_to(settings.base_url)
         if owner.name or not model or prefix not in providers or name in _served(Endpoint(owner)):
             return owner, model if prefix == owner.name else name
         # The provider's name chooses the format, but its key stays at home.
-        return providers[prefix].moved_to(settings.base_url)._replace(key_variables=UNKNOWN.key_variables), model
+        return providers[prefix].moved_to(settings.base_url).without_credentials(), model
     if settings.gateway:
         return gateway(settings), name
     if name:
@@ -51,16 +54,24 @@ def gateway(settings: Settings) -> Provider:
     return provider._replace(key_variables=provider.key_variables or UNKNOWN.key_variables)
 
 
+def _is_at(provider: Provider, url: str) -> bool:
+    """Whether this is the address that the settings or the environment give that provider."""
+    try:
+        return provider.moved_to().base_url == provider.moved_to(url).base_url
+    except ConfigError:  # It has no address of its own.
+        return False
+
+
 def _served(endpoint: Endpoint) -> list[str]:
     from sai.llm.detect import served_names
 
     return served_names([endpoint])[0]
 
 
-def _first_model(provider: Provider, key: str) -> str:
+def _first_model(provider: Provider, key: Key) -> str:
     from sai.llm.detect import first_chat_model
 
-    endpoint = Endpoint(provider, key=key)
+    endpoint = endpoint_for(provider, key)
     if model := provider.default_model or first_chat_model(_served(endpoint)):
         return model
-    raise ConfigError(f"{endpoint.http.shown} lists no model; check that it is running, or name one with --model")
+    raise ConfigError(f"{endpoint.shown} lists no model; check that it is running, or name one with --model")

@@ -10,7 +10,8 @@ from sai.core.messages import Message, Prompt, Reply
 from sai.llm.llm import LLM
 
 _FITS_ANY_WINDOW = 1500
-_BAD_CALL_RETRIES = 2
+_BAD_CALL_RETRIES = _EMPTY_RETRIES = 2
+_AFTER_EMPTY = "Your reply was empty. Go on with the request, or give your answer if it is done."
 
 
 class Caller:
@@ -28,7 +29,8 @@ class Caller:
 
     async def next_reply(self, with_tools: bool) -> Reply:
         frame = self.frame if with_tools else self.frame._replace(tools=())
-        bad_calls = 0
+        frame = frame._replace(session=self.conversation.name)
+        bad_calls = empty_replies = 0
         while True:
             room = await self.room()
             try:
@@ -45,7 +47,15 @@ class Caller:
                     raise
             else:
                 self.conversation.observe(reply.usage)
-                return reply
+                if reply.message.content.strip() or reply.message.calls or reply.finish == "length":
+                    return reply
+                empty_replies += 1
+                if empty_replies > _EMPTY_RETRIES:
+                    raise ModelError(f"{reply.model} keeps giving empty replies; try again, or choose another model")
+                # The same prompt would get the same reply.
+                self.conversation.add(reply.message)
+                self.conversation.add(Message("user", _AFTER_EMPTY))
+                await self.emit(Notice("retry", "The model's reply was empty; asking again."))
 
     async def send(self, prompt: Prompt, emit: Emit) -> Reply:
         """One step of the budget, on the first model that is up."""

@@ -3,7 +3,15 @@
 from typing import Literal
 
 ModelFault = Literal[
-    "auth", "quota", "rate_limit", "context_overflow", "bad_request", "invalid_tool_call", "no_tools", "server"
+    "auth",
+    "quota",
+    "rate_limit",
+    "context_overflow",
+    "bad_request",
+    "invalid_tool_call",
+    "no_tools",
+    "refusal",
+    "server",
 ]
 
 
@@ -24,7 +32,7 @@ class LimitReached(SaiError):
 
 
 class ModelError(SaiError):
-    """A model call failed. `window` is the context size, when an overflow revealed it."""
+    """A model call failed. `window` is the context size, when an overflow revealed it; `code` is the provider's."""
 
     def __init__(
         self,
@@ -34,9 +42,18 @@ class ModelError(SaiError):
         retryable: bool = False,
         retry_after: float | None = None,
         window: int | None = None,
+        code: str = "",
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.retryable = retryable
         self.retry_after = retry_after
         self.window = window
+        self.code = code
+
+
+class SafetyStop(ModelError):
+    """The provider's safety system or the model refused. It ends the whole request: no retry, and no other model."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "refusal")

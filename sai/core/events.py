@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, NamedTuple
 
+from sai.core.errors import ModelFault
 from sai.core.messages import Json, Usage
 from sai.core.text import one_line, printable
 
@@ -161,6 +162,8 @@ class Result:
     check: Check | None = None
     session: str | None = None
     error: str | None = None
+    fault: ModelFault | Literal["cut_off"] | None = None
+    """The kind of model error that ended it, or `cut_off` if the output limit cut the answer."""
 
     def __str__(self) -> str:
         changed = self.changed_files and f"changed: {', '.join(self.changed_files)}"

@@ -74,6 +74,8 @@ class Prompt(NamedTuple):
     temperature: float | None = None
     max_tokens: int | None = None
     stop: Sequence[str] = ()
+    session: str | None = None
+    """The conversation's name, from which a provider's cache key is made."""
 
 
 class Reply(NamedTuple):

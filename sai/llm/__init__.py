@@ -1,1 +1,1 @@
-"""Language models: one `LLM` over three wire formats, functions and an in-process model."""
+"""Language models: one `LLM` over HTTP servers, functions and an in-process model."""

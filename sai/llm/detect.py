@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from sai.core.errors import ConfigError, ModelError
+from sai.core.errors import ModelError
 from sai.llm.endpoint import Endpoint
-from sai.llm.keys import key_variable, stored_key, uses_keyring
+from sai.llm.keys import NoKey, key_variable, stored_key, uses_keyring
 from sai.llm.listing import PROBE_SECONDS, listed_models
 from sai.llm.providers import Provider
 
@@ -18,8 +18,11 @@ For neither, use `--model local`: a 3B model in this process, which needs the `l
 
 
 def detect(providers: Mapping[str, Provider]) -> tuple[Provider, str]:
-    """A provider whose key is in the environment, else in the keyring, else a local server that is running."""
-    hosted = [provider for provider in providers.values() if provider.default_model and uses_keyring(provider)]
+    """A provider with a key from a command, the environment or the keyring; else a local server that is running."""
+    with_default = [provider for provider in providers.values() if provider.default_model]
+    if provider := next((each for each in with_default if each.api_key_command), None):
+        return provider, provider.default_model
+    hosted = list(filter(uses_keyring, with_default))
     for has_key in (key_variable, stored_key):
         if provider := next(filter(has_key, hosted), None):
             return provider, provider.default_model
@@ -27,7 +30,7 @@ def detect(providers: Mapping[str, Provider]) -> tuple[Provider, str]:
     for provider, names in zip(local, served_names([Endpoint(each) for each in local]), strict=True):
         if model := first_chat_model(names):
             return provider, model
-    raise ConfigError(NO_MODEL)
+    raise NoKey(NO_MODEL)
 
 
 def served_names(endpoints: list[Endpoint]) -> list[list[str]]:

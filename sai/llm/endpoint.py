@@ -1,89 +1,128 @@
 """A provider's address together with the credentials that may be sent there."""
 
 import asyncio
-import inspect
 import json
-import os
 import re
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from sai.core.errors import ConfigError, ModelError
-from sai.core.threads import in_thread
+from sai.core.messages import Json
+from sai.llm.addresses import is_loopback
+from sai.llm.credentials import Credentials, FixedKey, Key, TokenFromFunction
 from sai.llm.faults import fault
-from sai.llm.http import Http
-from sai.llm.keys import checked, find_key, key_variable, uses_keyring
 from sai.llm.providers import Provider
 
-Key = str | Callable[[], str | Awaitable[str]] | None
-"""A function is asked for a bearer token before each request."""
+if TYPE_CHECKING:
+    from sai.llm.http import Body, Http
+    from sai.llm.wires.wire import Decoder, Wire
+
+ANTHROPIC_VERSION = "2023-06-01"
+
+
+def endpoint_for(provider: Provider, key: Key = None, headers: Mapping[str, str] | None = None) -> "Endpoint":
+    """The provider's endpoint. A cloud's has its own paths and signs its requests."""
+    if provider.cloud == "aws":
+        from sai.llm.clouds.bedrock import Bedrock
+
+        return Bedrock(provider, key, headers)
+    if provider.cloud == "google":
+        from sai.llm.clouds.vertex import Vertex
+
+        return Vertex(provider, key, headers)
+    return Endpoint(provider, key, headers)
 
 
 class Endpoint:
-    def __init__(
-        self, provider: Provider, base_url: str | None = None, key: Key = None, headers: Mapping[str, str] | None = None
-    ) -> None:
-        self.provider = provider
-        self.http = Http(provider.address(base_url))
-        self._key = checked(key) if isinstance(key, str) else key
-        self._token = ""
+    """Where requests go, and what authorises them."""
+
+    def __init__(self, provider: Provider, key: Key = None, headers: Mapping[str, str] | None = None) -> None:
+        self.provider = provider = provider.moved_to()
+        self.url = urlsplit(provider.base_url)
+        self.shown = self.url._replace(query="").geturl()
+        self.is_loopback = is_loopback(self.url.hostname or "")
+        self.credentials = self._credentials(key)
         given = {**provider.headers, **(headers or {})}
         self._headers = {name.lower(): str(value).strip() for name, value in given.items()}
         for name, value in self._headers.items():
             if not re.fullmatch(r"[a-z0-9_.-]+", name) or not re.fullmatch("[ -~]*", value):
                 raise ConfigError(f"the header {name!r} holds a character that HTTP forbids; remove it")
 
+    @cached_property
+    def http(self) -> "Http":
+        """Made at the first request, so that commands which make none do not load httpx2."""
+        from sai.llm.http import Http
+
+        return Http(self.shown)
+
     @property
     def secrets(self) -> list[str]:
         """Whatever was sent that must not come back in a message. A shorter value is a placeholder."""
-        private = (value for name, value in self._headers.items() if re.search("auth|key|token|secret", name))
-        return [each for each in (self._token, *(value.rpartition(" ")[2] for value in private)) if len(each) > 6]
+        private = [value for name, value in self._headers.items() if re.search("auth|key|token|secret", name)]
+        sent = [self.credentials.secret, *(value.rpartition(" ")[2] for value in private)]
+        return [secret for secret in sent if len(secret) > 6]
 
-    async def headers(self) -> dict[str, str]:
+    async def route(self, wire: "Wire", fields: Json) -> tuple[str, Json]:
+        """The path of a request for a reply, and its fields as this host wants them."""
+        return self.path_of(wire.path), fields
+
+    def decoder(self, wire: "Wire") -> "Decoder":
+        """What splits this host's reply into events."""
+        return wire.decoder()
+
+    def path_of(self, path: str) -> str:
+        """A path lies under the base URL; or, with a leading slash, beside its `/v1`."""
+        base = self.url.path
+        return base.removesuffix("/v1") + path if path.startswith("/") else f"{base}/{path}"
+
+    async def headers(self, url: str, content: bytes) -> dict[str, str]:
+        """The credentials and the user's own headers, for one request."""
         try:
-            self._token = key = checked(await self._current_key())
+            credentials = await self.credentials.headers(url, content)
         except ConfigError as error:
             raise ModelError(str(error), "auth") from None
-        name = "" if callable(self._key) else self.provider.key_header
-        credentials = {name: key} if name else {"authorization": f"Bearer {key}"}
-        version = {"anthropic-version": "2023-06-01"} if self.provider.wire == "messages" else {}
-        return (credentials if key else {}) | version | self._headers
+        is_anthropics = self.provider.wire == "messages" or urlsplit(url).path.endswith("/messages")
+        return credentials | ({"anthropic-version": ANTHROPIC_VERSION} if is_anthropics else {}) | self._headers
 
-    async def get(self, path: str, seconds: float) -> Any:
-        """The JSON at `path`: under the base URL, or with a leading slash, beside its `/v1`."""
-        base, headers = self.http.url.path, await self.headers()
-        path = base.removesuffix("/v1") + path if path.startswith("/") else f"{base}/{path}"
+    @asynccontextmanager
+    async def request(self, path: str, content: bytes = b"") -> AsyncIterator["Body"]:
+        """The body of a successful response to a GET, or to a POST of JSON. A key that has expired is renewed once."""
+        url = self.url._replace(path=path).geturl()
+        for may_renew in True, False:
+            headers = {"content-type": "application/json"} if content else {}
+            headers |= await self.headers(url, content)
+            sent = self.credentials.secret
+            async with self.http.request(url, headers, content) as body:
+                if body.status == 200:
+                    yield body
+                    return
+                error = self.fault(body.status, await body.text(), body.headers)
+            if not (may_renew and error.kind == "auth" and self.credentials.renew(sent)):
+                raise error
+
+    async def get(self, path: str, seconds: float, question: Json | None = None) -> Any:
+        """The JSON at `path`. A `question` is posted."""
+        content = json.dumps(question).encode() if question else b""
         try:
-            async with asyncio.timeout(seconds), self.http.request(path, headers) as body:
-                text = await body.text()
-            if body.status != 200:
-                raise self.fault(body.status, text, body.headers)
-            return json.loads(text)
+            async with asyncio.timeout(seconds), self.request(self.path_of(path), content) as body:
+                return json.loads(await body.text())
         except TimeoutError:
-            raise ModelError(f"{self.http.shown} did not answer within {seconds:g} s; try again") from None
+            raise ModelError(f"{self.shown} did not answer within {seconds:g} s; try again") from None
         except (ValueError, RecursionError):
-            raise ModelError(f"{self.http.shown} did not answer with JSON; check the base URL") from None
+            raise ModelError(f"{self.shown} did not answer with JSON; check the base URL") from None
 
     def fault(self, status: int, body: str, headers: Mapping[str, str]) -> ModelError:
-        return fault(status, body, headers, self.secrets, self._key_remedy())
+        """The provider's error, with no secret in it."""
+        return fault(status, body, headers, self.secrets, self.credentials.remedy)
 
-    def _key_remedy(self) -> str:
-        if callable(self._key):
-            return "check the token provider's scope and role"
-        if not self._token:
-            return f"no key was sent; set {next(iter(self.provider.key_variables), 'api_key_env')} for this server"
-        if (variable := key_variable(self.provider)) and os.environ[variable].strip() == self._token:
-            return f"check the key in {variable}"
-        return "check the key" + (" (`sai auth status`)" if uses_keyring(self.provider) else "")
+    def _credentials(self, key: Key) -> Credentials:
+        if callable(key):
+            return TokenFromFunction(key)
+        if key is None and self.provider.api_key_command:
+            from sai.llm.key_command import KeyFromCommand
 
-    async def _current_key(self) -> str:
-        if callable(self._key):
-            try:
-                token = await in_thread(self._key)
-                return str(await token if inspect.isawaitable(token) else token)
-            except Exception as error:
-                raise ConfigError(f"the token provider failed ({error}); sign in again") from None
-        if self._key is None:
-            slow = uses_keyring(self.provider) and not key_variable(self.provider)
-            self._key = await in_thread(find_key, self.provider) if slow else find_key(self.provider)
-        return self._key
+            return KeyFromCommand(self.provider)
+        return FixedKey(self.provider, key)

@@ -7,32 +7,59 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from sai.core.errors import ModelError, ModelFault
+from sai.core.errors import ModelError, ModelFault, SafetyStop
 from sai.core.text import one_line
 from sai.llm.keys import masked
 
 # The first that matches anywhere in the body wins. A rejected call comes first, as it may quote any words at all.
 _SIGNS: dict[ModelFault, str] = {
-    "invalid_tool_call": r"tool_use_failed|error parsing tool call",
-    "quota": r"insufficient_quota|credit.balance|billing_(hard_limit|error)|spend_limit|usage_limit_exceeded"
-    r"|exceeded_current_quota|quotaId\W+\w*PerDay|\blimit: 0\b|insufficient (balance|credits)",
-    "auth": r"(incorrect|invalid|valid).(x-)?api.key|api.key.(not.valid|invalid|expired)|authentication_error",
-    "no_tools": r"not support (tool|function)(?!.choice)|requires? --(jinja|enable-auto-tool-choice)|support tool use"
-    r"|(tools?|(tool|function).(use|calling|calls))\W+(is |are )?(not |un)supported|unsupported param\w*\W+tools\b",
-    "rate_limit": r"rate.?limit|resource_exhausted|too many requests",
-    "context_overflow": r"context.(length|size|window|limit)|prompt (is )?too long|input token count.*exceeds"
-    r"|reduce the length of the messages|too large for model|maximum prompt length|exceeded model token limit"
-    r"|too many tokens|request_too_large|total message size",
-    "bad_request": r"failed to parse tool call arguments|raise_exception|image input",
+    "invalid_tool_call": r"tool_use_failed | error.parsing.tool.call",
+    "refusal": r"""
+        (code|type|reason) \W{1,6} \w* (_policy | content_?filter | safety | moderation)  # "code": "bio_policy"
+        | policy_?violation | content.management.policy | prohibited_content | data_inspection_failed
+        | (our|the).safety.system | violat\w+.our.usage.polic | content.filtering.policy | requires.moderation
+    """,
+    "quota": r"""
+        insufficient_quota | credit.balance | billing_(hard_limit|error|not_active) | spend_limit
+        | usage_limit_exceeded | exceeded_current_quota | insufficient.(balance|credits)
+        | quotaId\W+\w*PerDay | \blimit:\ 0\b  # Gemini words a limit for the minute like one for the day
+    """,
+    "auth": r"""
+        (incorrect|invalid|valid).(x-)?api.key | api.key.(not.valid|invalid|expired)
+        | authentication_error | permission_error | ExpiredToken
+    """,
+    "no_tools": r"""
+        not.support.(tool|function)(?!.choice) | support.tool.use | unsupported.param\w*\W+tools\b
+        | requires?.--(jinja|enable-auto-tool-choice)
+        | (tools? | (tool|function).(use|calling|calls)) \W+ (is\ |are\ )? (not\ |un)supported
+    """,
+    "rate_limit": r"rate.?limit | resource_exhausted | too.many.requests | throttlingException",
+    "context_overflow": r"""
+        context.(length|size|window|limit) | (prompt|input|messages)\ (is\ |are\ )?too\ long | total.message.size
+        | input.token.count.*exceeds | input.tokens.exceed | exceeded.model.token.limit | maximum.prompt.length
+        | reduce.the.length.of.the.messages | too.large.for.model | too.many.(prompt.|input.)?tokens
+        | request_too_large | exceeds.the.max(imum)?.limit.of.\d+.tokens | range.of.input.length
+    """,
+    "bad_request": r"failed.to.parse.tool.call.arguments | raise_exception | image.input",
 }
-_WINDOW = (
-    r"n_ctx\W+(\d+)|> (\d+) maximum|(\d+) maximum context"
-    r"|(?:context (?:length|size|window)|prompt length|token limit|tokens allowed)(?: is| of|:)?(?: only)? \(?(\d+)"
-)
+# No wait helps with "Request too large for gpt-5 on tokens per min (TPM): Limit 30000, Requested 41000".
+_OVER_A_MINUTES_LIMIT = r"request.too.large(?!.*output.tokens.per)"
+_WINDOW = r"""
+    n_ctx\W+(\d+) | >\ (\d+)\ maximum | (\d+)\ maximum\ context | limit\ (\d+),\ requested
+    | (?:tokens\ exceeds|max\ limit\ of)\ (\d+)\ tokens
+    | (?:context\ (?:length|size|window) | prompt\ length | token\ limit | tokens\ allowed)
+      (?:\ is|\ of|:)? (?:\ only)? \ \(? (\d+)  # maximum context length is 8192
+"""
+# An error inside a stream has no status, so only its code says that the request itself is at fault.
+_REQUESTS_FAULT = r"invalid_ | not_found | image_ | _image | unsupported_ | data_residency | validationException"
 _REMEDIES: dict[ModelFault, str] = {
     "quota": "add credit or raise the limit with the provider, or choose another model",
     "no_tools": "choose a model that can call tools, or start its server with tool calling on",
 }
+
+
+class Unreachable(ModelError):
+    """No connection could be made."""
 
 
 def fault(status: int, body: str, headers: Mapping[str, str], secrets: Sequence[str], key_remedy: str) -> ModelError:
@@ -41,43 +68,79 @@ def fault(status: int, body: str, headers: Mapping[str, str], secrets: Sequence[
     if status == 200 and (inner := re.search(r'"(?:code|status_code|status)": ?"?([45]\d\d)\b', body)):
         status = int(inner[1])
     kind = _kind(status, body)
-    retryable = kind in ("rate_limit", "server") and status != 501
-    if kind not in ("auth", "quota") and "x-should-retry" in headers:
-        retryable = headers["x-should-retry"] == "true"
-    message = one_line(masked(_message(body), secrets), 600) or "no reason given"
+    message = one_line(masked(_message(body), secrets), 600).rstrip(".") or "no reason given"
     remedy = key_remedy if kind == "auth" else _REMEDIES.get(kind)
     if 300 <= status < 400:
         message = "it redirects to " + one_line(masked(headers.get("location", "nowhere"), secrets).split("?")[0], 200)
         remedy = "sai follows no redirect, since the key would go along; correct the base URL"
     elif status == 404 and not remedy:
         remedy = "check the model's name (`sai models`) and the base URL, which usually ends in /v1"
-    window = re.search(_WINDOW, body, re.IGNORECASE) if kind == "context_overflow" else None
+    if status != 200:
+        message += f" (HTTP {status})"
+    if kind == "refusal":
+        return safety_stop(_field("code", body), message, _field("detailed_explanation", body))
+    if status == 200 and (code := _field("code", body)) not in message:
+        message += f" ({code})"
+    retryable = kind in ("rate_limit", "server") and status != 501
+    if kind not in ("auth", "quota", "context_overflow") and "x-should-retry" in headers:
+        retryable = headers["x-should-retry"] == "true"
+    window = _found(_WINDOW, body) if kind == "context_overflow" else None
     return ModelError(
-        (f"{message.rstrip('.')} (HTTP {status})" if status != 200 else message) + (f"; {remedy}" if remedy else ""),
+        f"{message}; {remedy}" if remedy else message,
         kind,
         retryable=retryable,
         retry_after=_wait(headers, body) if retryable else None,
         window=int(window[window.lastindex or 0][:12]) if window else None,
+        code=_field("code", body),
     )
 
 
+def safety_stop(*reasons: object) -> SafetyStop:
+    """The provider's safety system or the model refused. `reasons` are whatever it said about that."""
+    said = ": ".join(one_line(str(reason), 600).rstrip(".") for reason in reasons if reason)
+    return SafetyStop(
+        f"the provider's safety system stopped this request ({said or 'no reason given'}); "
+        "sai will not send it again or to another model, so review it and the work so far"
+    )
+
+
+def schema_not_met() -> ModelError:
+    """Anthropic's word that the reply does not fit its schema: it is to be discarded, and its calls not run."""
+    return ModelError("the reply did not fit its schema (schema_enforcement_failed)", "invalid_tool_call")
+
+
 def _kind(status: int, body: str) -> ModelFault:
+    sign = next((kind for kind, pattern in _SIGNS.items() if _found(pattern, body)), None)
+    if sign == "refusal":
+        return sign
     if status == 401:
         return "auth"
     if status == 402:
         return "quota"
-    sign = next((kind for kind, pattern in _SIGNS.items() if re.search(pattern, body, re.IGNORECASE)), None)
+    # Too large for one request, or for a whole minute: only a shorter one can help.
+    if status == 413 or (sign in ("rate_limit", None) and _found(_OVER_A_MINUTES_LIMIT, body)):
+        return "context_overflow"
     if status == 429:
         return "quota" if sign == "quota" else "rate_limit"
-    if status == 413:  # Too large for one request, or at Groq for a whole minute: only a shorter one can help.
-        return "context_overflow"
     if sign:
         return sign
     if status == 403:
         return "auth"
     if status == 200:
-        return "bad_request" if re.search("invalid_(request|prompt)|not_found_error", body) else "server"
+        return "bad_request" if _found(_REQUESTS_FAULT, body) else "server"
     return "server" if status >= 500 or status in (408, 409) else "bad_request"
+
+
+def _found(pattern: str, body: str) -> re.Match[str] | None:
+    return re.search(pattern, body, re.IGNORECASE | re.VERBOSE)
+
+
+def _field(name: str, body: str) -> str:
+    """The text of a field at any depth, even in a body that was cut."""
+    if found := re.search(rf'"{name}": ?("(?:[^"\\]|\\.)*")', body):
+        with suppress(ValueError):
+            return one_line(json.loads(found[1]), 600)
+    return ""
 
 
 def _message(value: Any, depth: int = 0) -> str:

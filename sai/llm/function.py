@@ -10,7 +10,7 @@ from sai.core.messages import Json, Prompt, Reply
 from sai.core.threads import in_thread
 from sai.llm.backend import Backend, Tuning
 from sai.llm.providers import UNKNOWN
-from sai.llm.wires.chat import Chat, ChatReader
+from sai.llm.wires.chat import Chat, ChatReader, function_tools, system_message
 from sai.llm.wires.draft import Draft
 from sai.llm.wires.history import History
 
@@ -21,14 +21,13 @@ class Function(Backend):
     def __init__(self, function: ModelFunction, name: str) -> None:
         self.name = name
         self._function = function
-        self._wire = Chat(UNKNOWN, name)
-        self._history = History(name, self._wire.encode)
+        self._history = History(name, Chat(UNKNOWN, name).encode)
 
     async def send(self, prompt: Prompt, tuning: Tuning, emit: Emit) -> Reply:
         transcript = self._history.transcript(prompt.messages)
-        messages = [*self._wire.opening(prompt), *map(dict, transcript.items)]
+        messages = [*system_message(prompt), *map(dict, transcript.items)]
         try:
-            answer = await self._call(messages, self._wire.tools(prompt))
+            answer = await self._call(messages, function_tools(prompt, UNKNOWN))
         except ModelError:
             raise
         except Exception as error:

@@ -1,174 +1,170 @@
-"""HTTP to one server: connections kept open, proxies and certificates."""
+"""Requests to a model server, with their replies streamed. Importing this loads httpx2."""
 
 import asyncio
-import base64
-import errno
-import functools
-import os
-import re
-import ssl
-import sys
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
-from urllib.parse import SplitResult, unquote, urlsplit
+from contextlib import asynccontextmanager
+
+import httpx2
 
 from sai import __version__
 from sai.core.errors import ModelError
-from sai.llm.connection import Broken, Connection
+from sai.llm.faults import Unreachable
+from sai.llm.transport import BadNetworkSetting, Transport, is_about_certificates, reason
 
 CONNECT_SECONDS = 15
-IDLE_SECONDS = 120
-"""A router may have forgotten an older connection without telling either end."""
-_LOOPBACK = r"(.+\.)?localhost|127(\.\d+){3}|::1?|0\.0\.0\.0"
+DRAIN_SECONDS = 0.5
+LARGEST_RESPONSE = 128 * 2**20
 
 
-class Unreachable(ModelError):
-    """No connection could be made."""
+class Body:
+    """A response as it arrives. A task reads ahead, so that a burst of small chunks is handed over as one piece."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        self.status = response.status_code
+        self.headers: Mapping[str, str] = response.headers
+        self._response = response
+        self._pieces: list[bytes] = []
+        self._failure: ModelError | None = None
+        self._news = asyncio.Event()
+        self._reading = asyncio.create_task(self._read_ahead())
+        self._reading.add_done_callback(lambda _: self._news.set())
+
+    async def read(self) -> bytes:
+        """All that has arrived since the last read. Empty at the end."""
+        while not self._pieces and not self._reading.done():
+            self._news.clear()
+            await self._news.wait()
+        # What came before a break is handed over first: it may be the end of the reply, or the reason.
+        pieces, self._pieces = self._pieces, []
+        if not pieces:
+            self._reading.result()
+            if self._failure:
+                raise self._failure
+        return b"".join(pieces)
+
+    async def text(self) -> str:
+        """The rest of the body."""
+        pieces = []
+        while piece := await self.read():
+            pieces.append(piece)
+        return b"".join(pieces).decode(errors="replace")
+
+    async def drain(self) -> None:
+        """Only a connection that was read to its end is used again; but a server may never end it."""
+        await asyncio.wait([self._reading], timeout=DRAIN_SECONDS)
+
+    async def aclose(self) -> None:
+        """Stop reading. The connection goes back to the pool if the body was read whole."""
+        try:
+            if self._reading.cancel():
+                await asyncio.wait([self._reading])
+        finally:
+            await self._response.aclose()
+
+    async def _read_ahead(self) -> None:
+        size = 0
+        try:
+            async for piece in self._response.aiter_bytes():
+                size += len(piece)
+                if size > LARGEST_RESPONSE:
+                    self._failure = ModelError(f"the reply is larger than {LARGEST_RESPONSE >> 20} MB; set max_tokens")
+                    return
+                self._pieces.append(piece)
+                self._news.set()
+        except httpx2.HTTPError as error:
+            self._failure = _broken(error)
 
 
 class Http:
-    """Each event loop has its own connections. No redirect is followed."""
+    """Each event loop has its own connections. No redirect is followed. `shown` names the server in errors."""
 
-    def __init__(self, base_url: str) -> None:
-        self.url = urlsplit(base_url)
-        self.shown = self.url._replace(query="").geturl()
-        self.is_loopback = bool(re.fullmatch(_LOOPBACK, self.url.hostname or ""))
-        self._idle: dict[asyncio.AbstractEventLoop, tuple[list[Connection], object]] = {}
-
-    @functools.cached_property
-    def proxy(self) -> SplitResult | None:
-        if self.is_loopback:
-            return None
-        from urllib.request import getproxies, proxy_bypass
-
-        proxies = getproxies()
-        url = proxies.get(self.url.scheme) or proxies.get("all")
-        if not url or proxy_bypass(self.url.netloc):
-            return None
-        with suppress(ValueError):
-            proxy = urlsplit(url if "://" in url else f"http://{url}")
-            if proxy.scheme in ("http", "https") and proxy.hostname and _port(proxy):
-                return proxy
-        raise ModelError("the proxy is not an HTTP proxy; set HTTPS_PROXY to http://HOST:PORT")
+    def __init__(self, shown: str) -> None:
+        self._shown = shown
+        self._pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
 
     @asynccontextmanager
-    async def request(self, path: str, headers: Mapping[str, str], content: bytes = b"") -> AsyncIterator[Connection]:
-        """A POST if there is `content`, else a GET. The caller sets the deadline."""
-        sent = {"host": self.url.netloc, "user-agent": f"sai/{__version__}", "accept-encoding": "identity", **headers}
-        sent |= {"content-length": str(len(content))} if content else {}
-        target = self.url._replace(path=path, fragment="")
-        if self.proxy and self.url.scheme == "http":
-            sent |= _proxy_credentials(self.proxy)
-        else:
-            target = target._replace(scheme="", netloc="")
-        idle = await self._idle_connections()
-        connection = await self._send(idle, "POST" if content else "GET", target.geturl(), sent, content)
+    async def request(self, url: str, headers: Mapping[str, str], content: bytes = b"") -> AsyncIterator[Body]:
+        """A POST if there is `content`, else a GET. The caller sets the deadline. Failures are ModelError."""
+        pool = await self._pool()
+        pool.requests += 1
         try:
-            yield connection
+            body = Body(await self._send(pool, url, headers, content))
+            try:
+                yield body
+            finally:
+                await body.aclose()
         finally:
-            connection.idle_since = time.time()
-            if connection.is_reusable:
-                idle.append(connection)
-            else:
-                connection.close()
+            pool.requests -= 1
 
     async def aclose(self) -> None:
-        """Close this loop's idle connections. Another agent may be using the rest."""
-        await _close(await self._idle_connections())
+        """Close this loop's connections, unless another agent is using them."""
+        pool = await self._pool()
+        if not pool.requests:
+            await pool.transport.aclose()
 
-    async def _send(
-        self, idle: list[Connection], method: str, target: str, headers: Mapping[str, str], content: bytes
-    ) -> Connection:
-        while True:
-            kept = idle.pop() if idle else None
-            if kept and (not kept.is_reusable or time.time() - kept.idle_since > IDLE_SECONDS):
-                kept.close()
-                continue
-            connection = kept or await self._connect()
-            try:
-                await connection.send(method, target, headers, content)
-                return connection
-            except BaseException as error:
-                connection.close()
-                # A server may close an idle connection just as it is taken up again.
-                if not kept or kept.received or not isinstance(error, Broken):
-                    raise
-
-    async def _connect(self) -> Connection:
-        hop = self.proxy or self.url
+    async def _send(self, pool: "_Pool", url: str, headers: Mapping[str, str], content: bytes) -> httpx2.Response:
+        # A gateway that compresses a stream holds it back until it has enough.
+        headers = {"user-agent": f"sai/{__version__}", "accept-encoding": "identity", **headers}
+        timeouts = {"timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS).as_dict()}
         try:
-            async with asyncio.timeout(CONNECT_SECONDS):
-                _, connection = await asyncio.get_running_loop().create_connection(
-                    Connection,
-                    hop.hostname or "",
-                    _port(hop),
-                    ssl=self._certificates if hop.scheme == "https" else None,
-                    happy_eyeballs_delay=0.25,
-                )
-                try:
-                    if self.proxy and self.url.scheme == "https":
-                        await self._tunnel(connection, self.proxy)
-                except BaseException:
-                    connection.close()
-                    raise
-        except ssl.SSLCertVerificationError as error:
-            raise ModelError(f"cannot trust {self.shown} ({error}); set SSL_CERT_FILE to its authority") from None
-        except (OSError, UnicodeError) as error:
-            reason = "refused" if f"Errno {errno.ECONNREFUSED}]" in str(error) else str(error) or "timed out"
-            raise Unreachable(f"cannot connect to {self.shown} ({reason})", retryable=True) from None
-        return connection
-
-    async def _tunnel(self, connection: Connection, proxy: SplitResult) -> None:
-        target = self.url.netloc if self.url.port else f"{self.url.netloc}:443"
-        await connection.send("CONNECT", target, {"host": target} | _proxy_credentials(proxy))
-        if connection.status != 200:
-            raise ModelError(
-                f"the proxy refused {self.shown} (HTTP {connection.status}); check HTTPS_PROXY and NO_PROXY",
-                retryable=connection.status >= 500,
+            request = httpx2.Request(
+                "POST" if content else "GET", url, headers=headers, content=content or None, extensions=timeouts
             )
-        connection.transport = await asyncio.get_running_loop().start_tls(
-            connection.transport, connection, self._certificates, server_hostname=self.url.hostname
-        )
+            return await pool.send(request)
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
+            raise self._explained(error) from None
 
-    @functools.cached_property
-    def _certificates(self) -> ssl.SSLContext:
-        """OpenSSL reads SSL_CERT_FILE and SSL_CERT_DIR itself, but not the macOS keychain."""
-        if sys.platform == "darwin" and not os.environ.keys() & {"SSL_CERT_FILE", "SSL_CERT_DIR"}:
-            import truststore
+    def _explained(self, error: Exception) -> ModelError:
+        message = f"cannot connect to {self._shown} ({reason(error)})"
+        if isinstance(error, BadNetworkSetting):
+            return ModelError(str(error))
+        if isinstance(error, httpx2.InvalidURL | UnicodeError) or is_about_certificates(error):
+            return ModelError(message)
+        if isinstance(error, httpx2.ProxyError):
+            return ModelError(message, retryable=str(error).startswith("5"))
+        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+            return Unreachable(message, retryable=True)
+        return _broken(error)
 
-            return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        return ssl.create_default_context()
-
-    async def _idle_connections(self) -> list[Connection]:
+    async def _pool(self) -> "_Pool":
         loop = asyncio.get_running_loop()
-        if loop not in self._idle:
-            for closed in [each for each in list(self._idle) if each.is_closed()]:
-                self._idle.pop(closed, None)
-            idle: list[Connection] = []
-            self._idle[loop] = idle, (closer := _close_with_loop(idle))
-            await anext(closer)
-        return self._idle[loop][0]
+        if loop not in self._pools:
+            for closed in [each for each in list(self._pools) if each.is_closed()]:
+                self._pools.pop(closed, None)
+            self._pools[loop] = _Pool()
+            await anext(self._pools[loop].closer)
+        return self._pools[loop]
 
 
-async def _close_with_loop(idle: list[Connection]) -> AsyncGenerator[None, None]:
+class _Pool:
+    """One event loop's connections."""
+
+    def __init__(self) -> None:
+        self.transport = Transport()
+        self.closer = _close_with_loop(self.transport)
+        self.requests = 0
+        self._has_connected = False
+
+    async def send(self, request: httpx2.Request) -> httpx2.Response:
+        try:
+            response = await self.transport.handle_async_request(request)
+        except (httpx2.RemoteProtocolError, httpx2.ReadError):
+            # A server may close an idle connection just as it is taken up again.
+            if not self._has_connected:
+                raise
+            self._has_connected = False
+            response = await self.transport.handle_async_request(request)
+        self._has_connected = True
+        return response
+
+
+async def _close_with_loop(transport: Transport) -> AsyncGenerator[None, None]:
     """asyncio finishes a suspended generator when it is dropped or the loop shuts down: the only hook for either."""
     try:
         yield
     finally:
-        await _close(idle)
+        await transport.aclose()
 
 
-async def _close(idle: list[Connection]) -> None:
-    while idle:
-        idle.pop().close()
-    await asyncio.sleep(0)  # The sockets close on the loop's next turn.
-
-
-def _port(url: SplitResult) -> int:
-    return url.port or (443 if url.scheme == "https" else 80)
-
-
-def _proxy_credentials(proxy: SplitResult) -> dict[str, str]:
-    secret = unquote(f"{proxy.username}:{proxy.password or ''}").encode()
-    return {"proxy-authorization": f"Basic {base64.b64encode(secret).decode()}"} if proxy.username else {}
+def _broken(error: Exception) -> ModelError:
+    return ModelError(f"the connection broke ({reason(error)})", retryable=True)

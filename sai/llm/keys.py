@@ -11,12 +11,17 @@ SERVICE = "sai"
 MASK = "[key]"
 
 
+class NoKey(ConfigError):
+    """The user has yet to sign in."""
+
+
 def key_variable(provider: Provider) -> str | None:
     """The variable that holds the provider's key now."""
     return next((name for name in provider.key_variables if os.environ.get(name, "").strip()), None)
 
 
 def stored_key(provider: Provider) -> str | None:
+    """The provider's key in the system keyring."""
     import keyring
 
     try:
@@ -27,29 +32,32 @@ def stored_key(provider: Provider) -> str | None:
 
 def uses_keyring(provider: Provider) -> bool:
     """Loading the keyring is slow, so local and unknown servers do without."""
-    return provider.key_variables not in ((), UNKNOWN.key_variables) and not provider.start
+    has_other_source = provider.api_key_command or provider.cloud
+    return provider.key_variables not in ((), UNKNOWN.key_variables) and not provider.start and not has_other_source
 
 
-def find_key(provider: Provider) -> str:
-    """From the environment, else the keyring. Empty if the provider can do without."""
+def find_key(provider: Provider) -> str | None:
+    """From the environment, else the keyring. Empty if the provider can do without; None if it is got when needed."""
+    if provider.api_key_command or provider.uses_cloud_credentials:
+        return None
     if variable := key_variable(provider):
         return os.environ[variable]
     if not uses_keyring(provider):
         return ""
     if key := stored_key(provider):
         return key
-    raise ConfigError(
-        f"no key for {provider.name}; set {provider.key_variables[0]}, or run `sai auth login {provider.name}`"
-    )
+    raise NoKey(f"no key for {provider.name}; set {provider.key_variables[0]}, or run `sai auth login {provider.name}`")
 
 
 def checked(key: str) -> str:
+    """The key without the space around it, or ConfigError if it could not go into a header."""
     if not re.fullmatch("[ -~]*", key := key.strip()):
         raise ConfigError("the API key holds a line break or a character that no key has; copy it again")
     return key
 
 
 def masked(text: str, secrets: Iterable[str]) -> str:
+    """The text with each secret blanked."""
     for secret in secrets:
         text = text.replace(secret, MASK)
     return text

@@ -8,7 +8,7 @@ from sai.core.errors import ModelError
 from sai.core.messages import Json
 from sai.llm.backend import ModelInfo
 from sai.llm.endpoint import Endpoint
-from sai.llm.http import Unreachable
+from sai.llm.faults import Unreachable
 
 PROBE_SECONDS = 2
 # `n_ctx` is llama.cpp's, `max_model_len` vLLM's. Where two are given, the earlier is what is really served.
@@ -16,6 +16,9 @@ _WINDOWS = ("n_ctx", "max_model_len", "context_length", "context_window", "max_c
 
 
 async def listed_models(endpoint: Endpoint, seconds: float) -> list[Json]:
+    """The entries of the server's list of models."""
+    if endpoint.provider.cloud:
+        raise ModelError(f"sai cannot list the models of {endpoint.provider.name}; see the cloud's console")
     listing = await endpoint.get("models", seconds)
     if isinstance(listing, dict) and listing.get("has_more"):  # Anthropic lists 20 unless asked for more.
         listing = await endpoint.get("models?limit=1000", seconds)
@@ -38,20 +41,20 @@ class Survey:
         self.server = endpoint.provider.name
         self._endpoint = endpoint
         self._model = model
-        self._asked = not endpoint.provider.lists_window
+        self.has_looked = not endpoint.provider.lists_window
 
     def learn(self, info: ModelInfo) -> None:
         self.info = ModelInfo(info.window or self.info.window, info.parameters or self.info.parameters)
 
     async def look(self) -> None:
-        if self._asked:
+        if self.has_looked:
             return
         try:
             await self._look()
         except ModelError as error:
             if isinstance(error, Unreachable):  # It may be started later.
                 return
-        self._asked = True
+        self.has_looked = True
 
     async def look_at_loaded(self) -> None:
         if self.server == "ollama":

@@ -11,10 +11,10 @@ from sai.core.events import Emit, Notice, discard
 from sai.core.messages import Prompt, Reply
 from sai.llm.backend import Backend, Tuning
 from sai.llm.backend import ModelInfo as ModelInfo
-from sai.llm.providers import Provider, all_providers, expand, provider_at, split_name
+from sai.llm.providers import Provider, all_providers, check_extra_body, expand, provider_at, split_name
 
 if TYPE_CHECKING:
-    from sai.llm.endpoint import Key
+    from sai.llm.credentials import Key
     from sai.llm.function import ModelFunction
     from sai.llm.media import Media
 
@@ -38,6 +38,7 @@ class LLM:
 
     Without `api_key`, a server that is not a known provider's gets SAI_API_KEY, and never a provider's key.
     `timeout` is the longest silence, in seconds. `wire` is "chat", "responses" or "messages".
+    `extra_body` holds further fields for every request.
     """
 
     openai = _Preset()
@@ -47,6 +48,8 @@ class LLM:
     openrouter = _Preset()
     groq = _Preset()
     ollama = _Preset()
+    bedrock = _Preset()
+    vertex = _Preset()
 
     def __init__(
         self,
@@ -62,6 +65,7 @@ class LLM:
         max_tokens: int | None = None,
         context_window: int | None = None,
         headers: Mapping[str, str] | None = None,
+        extra_body: Mapping[str, Any] | None = None,
         timeout: float | None = None,
         max_retries: int = 4,
     ) -> None:
@@ -71,12 +75,11 @@ class LLM:
         if not isinstance(model, Backend):
             if not isinstance(model, str) or not model.strip():
                 raise ConfigError('the model has no name; give one, as in LLM("qwen3-coder", base_url=...)')
-            from sai.llm.endpoint import Endpoint
+            from sai.llm.endpoint import endpoint_for
             from sai.llm.server import Server
 
-            provider = provider or _provider_of(base_url)
-            provider = provider._replace(wire=wire, responses_for="") if wire else provider
-            model = Server(Endpoint(provider, base_url, api_key, headers), model.strip(), timeout)
+            provider = _as_asked(provider or _provider_of(base_url), base_url, wire, extra_body)
+            model = Server(endpoint_for(provider, api_key, headers), model.strip(), timeout, context_window)
         self.name = model.name
         self.max_retries = max_retries
         self._backend = model
@@ -169,8 +172,23 @@ def _provider_of(base_url: str | None) -> Provider:
     if base_url:
         return provider_at(base_url)
     openai = all_providers()["openai"]
+    if openai.moved_to().base_url == openai.base_url:
+        return openai
     # OPENAI_BASE_URL usually names a compatible server, and all that those share is Chat Completions.
-    return openai if openai.address() == openai.base_url else openai._replace(wire="chat", limit_field="max_tokens")
+    return openai._replace(wire="chat", limit_field="max_tokens")
+
+
+def _as_asked(
+    provider: Provider, base_url: str | None, wire: str | None, extra_body: Mapping[str, Any] | None
+) -> Provider:
+    provider = provider.moved_to(base_url, wire)
+    if wire:
+        provider = provider._replace(quirks=(*provider.quirks, "fixed_wire"))
+    if extra_body:
+        check_extra_body(extra_body, "extra_body")
+        # As the last glob, and one that no file would hold, it is laid over all the provider's own fields.
+        provider = provider._replace(extra_body_for={**provider.extra_body_for, "***": dict(extra_body)})
+    return provider
 
 
 def _backoff(attempt: int) -> float:

@@ -21,7 +21,7 @@ _PLAIN_HEADERS = ("host", "accept", "content-type", "content-length", "transfer-
 
 class Media:
     def __init__(self, backend: Backend, max_retries: int) -> None:
-        if not isinstance(backend, Server):
+        if not isinstance(backend, Server) or backend.endpoint.provider.cloud:
             raise ConfigError(f"{backend.name} makes no embeddings or audio; name a model on a server that does")
         self._server = backend
         self._max_retries = max_retries
@@ -56,29 +56,33 @@ class Media:
         import httpx2
         import openai
 
+        from sai.llm import transport
+
         endpoint, name = self._server.endpoint, self._server.name
-        headers = await endpoint.headers()
+        headers = await endpoint.headers(endpoint.shown, b"")
 
         async def own_headers(request: httpx2.Request) -> None:
             """The package adds headers from OPENAI_* variables, which are for OpenAI alone."""
             plain = {name: value for name, value in request.headers.items() if name in _PLAIN_HEADERS}
             request.headers = httpx2.Headers(plain | headers)
 
-        transport = httpx2.AsyncHTTPTransport(proxy=endpoint.http.proxy.geturl() if endpoint.http.proxy else None)
         try:
             async with openai.AsyncOpenAI(
                 api_key="unused",
-                base_url=endpoint.http.shown,
-                default_query=dict(httpx2.QueryParams(endpoint.http.url.query)),
+                base_url=endpoint.shown,
+                default_query=dict(httpx2.QueryParams(endpoint.url.query)),
                 timeout=self._server.timeout,
                 max_retries=self._max_retries,
-                http_client=httpx2.AsyncClient(transport=transport, event_hooks={"request": [own_headers]}),
+                http_client=transport.client(event_hooks={"request": [own_headers]}),
             ) as client:
                 yield client
         except openai.APIStatusError as error:
             failure = endpoint.fault(error.status_code, json.dumps(error.body), error.response.headers)
+            if failure.kind == "auth":
+                endpoint.credentials.renew(endpoint.credentials.secret)
             raise ModelError(f"{name}: {failure}", failure.kind) from None
-        except openai.APIConnectionError:
-            raise ModelError(f"{name}: no answer from {endpoint.http.shown}; check that it is up") from None
+        except openai.APIConnectionError as error:
+            reason = transport.reason(error.__cause__ or error)
+            raise ModelError(f"{name}: no answer from {endpoint.shown} ({reason}); check that it is up") from None
         except (openai.OpenAIError, ValueError, TypeError, AttributeError):
             raise ModelError(f"{name}: the reply is malformed; check that the model is made for this job") from None

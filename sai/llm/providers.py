@@ -1,16 +1,22 @@
 """Providers are data: profiles/providers.toml, and whatever the user adds in the same form."""
 
 import functools
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from sai.core.errors import ConfigError
 from sai.core.messages import Json
+from sai.llm.addresses import base_and_wire, completed
 
 WIRES = ("chat", "responses", "messages")
+CLOUDS = ("aws", "google")
+OWN_FIELDS = ("model", "messages", "input", "system", "instructions", "tools", "stream")
+"""The fields of a request that `extra_body` may not set."""
 
 
 class Provider(NamedTuple):
@@ -20,13 +26,23 @@ class Provider(NamedTuple):
     base_url: str = ""
     url_variable: str = ""
     """A variable that overrides `base_url`."""
+    more_url_variables: Sequence[str] = ()
+    """Those that the provider's own clients read."""
     key_variables: Sequence[str] = ()
+    api_key_command: str = ""
+    """A shell command that prints the key. It wins over the variables."""
     key_header: str = ""
     """Empty for `Authorization: Bearer`."""
     headers: Mapping[str, str] = {}
+    extra_body: Mapping[str, Any] = {}
+    """Fields for every request."""
+    extra_body_for: Mapping[str, Json] = {}
+    """Fields for the models that each glob matches."""
     wire: str = "chat"
     responses_for: str = ""
     """A pattern for the models that need the Responses format."""
+    messages_for: str = ""
+    """A pattern for the models that need the Messages format."""
     default_model: str = ""
     models: str = ""
     """A pattern for the model names that mean this provider without saying so."""
@@ -39,31 +55,51 @@ class Provider(NamedTuple):
     """The provider's id in genai-prices. Only hosted services have one."""
     start: str = ""
     """The command that starts it. Only local servers have one."""
+    cloud: str = ""
+    """`aws` for Bedrock, `google` for Vertex AI."""
+    region: str = ""
+    profile: str = ""
+    """The AWS profile."""
+    project: str = ""
+    """The Google Cloud project."""
 
-    def moved_to(self, url: str) -> "Provider":
-        return self._replace(base_url=self.address(url), url_variable="")
-
-    def address(self, given: str | None = None) -> str:
-        """The base URL. A bare host, as OLLAMA_HOST often holds, gets the usual scheme, port and path."""
-        usual = urlsplit(self.base_url)
-        url = (given or os.environ.get(self.url_variable) or self.base_url).strip()
+    def moved_to(self, url: str | None = None, wire: str | None = None) -> "Provider":
+        """With its address settled: `url`, else the one in its variable, else its usual one."""
+        variables = (self.url_variable, *self.more_url_variables)
+        url = (url or next(filter(None, map(os.environ.get, variables)), self.base_url)).strip()
         if url.startswith("/"):
             raise ConfigError(f"{self.name} needs an address; set {self.url_variable}, or pass base_url")
-        if self.start and "://" not in url:
-            url = f"http://{url}" if re.search(r":\d+(/|$)", url) else f"http://{url}:{usual.port}"
-        try:
-            parts = urlsplit(url)
-            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            valid = False
-        if not valid or not re.fullmatch("[!-~]+", url):
-            raise ConfigError("the model's base URL is not a web address; write it as in http://localhost:8000/v1")
-        if "@" in parts.netloc:
-            raise ConfigError("the model's base URL holds a password; put it in SAI_API_KEY or in `headers`")
-        path = parts.path.rstrip("/").removesuffix("/chat/completions") or usual.path
-        if self.wire == "messages" and not path.endswith("/v1"):  # Anthropic's own clients add it.
+        usual = urlsplit(self.base_url)
+        url, named_wire = base_and_wire(completed(url, usual.port) if self.start else url)
+        moved = self._replace(url_variable="", more_url_variables=())
+        if wire := wire or named_wire:
+            moved = moved._replace(wire=wire, responses_for="", messages_for="")
+        parts = urlsplit(url)
+        path = parts.path or usual.path.rstrip("/")
+        if moved.wire == "messages" and not self.cloud and not path.endswith("/v1"):  # Anthropic's own clients add it.
             path += "/v1"
-        return parts._replace(path=path).geturl()
+        return moved._replace(base_url=parts._replace(path=path).geturl())
+
+    def without_credentials(self) -> "Provider":
+        """For a stranger's server that speaks this provider's format."""
+        return self._replace(key_variables=UNKNOWN.key_variables, api_key_command="")
+
+    @property
+    def uses_cloud_credentials(self) -> bool:
+        """Whether the cloud's own library authorises requests, since the user has given no key."""
+        has_key = self.api_key_command or any(os.environ.get(name, "").strip() for name in self.key_variables)
+        return bool(self.cloud) and not has_key and self.key_variables != UNKNOWN.key_variables
+
+    def wire_for(self, model: str) -> str:
+        """The name of the format in which this model is asked."""
+        for wire, pattern in ("responses", self.responses_for), ("messages", self.messages_for):
+            if pattern and re.match(pattern, model):
+                return wire
+        return self.wire
+
+    def extra_bodies(self, model: str) -> list[Mapping[str, Any]]:
+        """The user's fields for this model, weakest first."""
+        return [self.extra_body, *(body for glob, body in self.extra_body_for.items() if fnmatchcase(model, glob))]
 
 
 UNKNOWN = Provider(key_variables=("SAI_API_KEY",))
@@ -87,20 +123,45 @@ def all_providers(own: Mapping[str, Json] | None = None) -> dict[str, Provider]:
 
 
 def provider_from(name: str, table: Json) -> Provider:
+    """The provider that a table of settings describes, or ConfigError."""
     fields: Json = {"url_variable": re.sub(r"\W", "_", name).upper() + "_BASE_URL", **table}
     if "api_key_env" in fields:
         fields["key_variables"] = [fields.pop("api_key_env")]
     for field, value in fields.items():
-        if field not in Provider._fields[1:]:
-            raise ConfigError(f"{name} has no setting {field!r}; use base_url, api_key_env, headers or wire")
-        default = Provider._field_defaults[field]
-        kind = list if isinstance(default, tuple) else type(default)
-        items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-        if not isinstance(value, kind) or not all(isinstance(item, str) for item in items):
-            raise ConfigError(f"{field} of {name} has the wrong type; it must be a {kind.__name__}")
-    if not fields.get("base_url"):
+        _check_field(name, field, value)
+    provider = Provider(name, **fields)
+    if not provider.base_url:
         raise ConfigError(f'{name} has no address; add base_url = "https://..."')
-    return Provider(name, **fields)
+    if provider.cloud not in ("", *CLOUDS):
+        raise ConfigError(f"cloud of {name} must be one of: {', '.join(CLOUDS)}")
+    for body in provider.extra_body, *provider.extra_body_for.values():
+        check_extra_body(body, f"extra_body of {name}")
+    return provider
+
+
+def check_extra_body(body: object, source: str) -> None:
+    """Raise ConfigError unless `body` is fields that can be added to a request."""
+    if not isinstance(body, Mapping):
+        raise ConfigError(f"{source} must be a table of fields; under extra_body_for, one for each model")
+    if own := [field for field in OWN_FIELDS if field in body]:
+        raise ConfigError(f"{source} sets `{own[0]}`, which sai fills in itself; remove it")
+    try:
+        json.dumps(dict(body), allow_nan=False)
+    except (TypeError, ValueError):
+        raise ConfigError(f"{source} holds a value that JSON has no form for, such as a date; quote it") from None
+
+
+def _check_field(name: str, field: str, value: Any) -> None:
+    if field not in Provider._fields[1:]:
+        usual = "base_url, api_key_env, api_key_command, headers, extra_body or wire"
+        raise ConfigError(f"{name} has no setting {field!r}; use {usual}")
+    default = Provider._field_defaults[field]
+    kind = list if isinstance(default, tuple) else type(default)
+    texts = value if isinstance(value, list) else []
+    if field == "headers" and isinstance(value, dict):
+        texts = list(value.values())
+    if not isinstance(value, kind) or not all(isinstance(text, str) for text in texts):
+        raise ConfigError(f"{field} of {name} has the wrong type; it must be a {kind.__name__}")
 
 
 def provider_at(url: str) -> Provider:

@@ -30,7 +30,7 @@ class Gauge:
 def overflow(tokens: int, window: int) -> ModelError:
     return ModelError(
         f"the prompt of about {tokens:,} tokens exceeds the context window of {window:,}, and the server cuts what does"
-        " not fit; give it a larger window (for Ollama: OLLAMA_CONTEXT_LENGTH=65536 ollama serve)",
+        " not fit; give it a larger window (for Ollama: context_window, or OLLAMA_CONTEXT_LENGTH behind a proxy)",
         "context_overflow",
         window=window,
     )

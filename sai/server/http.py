@@ -115,7 +115,7 @@ def upload_schema(*fields: str) -> Json:
 
 def _status_of(error: SaiError) -> int:
     if isinstance(error, ModelError):
-        return 400 if error.kind == "bad_request" else 502
+        return 400 if error.kind in ("bad_request", "refusal") else 502
     return 409 if isinstance(error, SessionBusy) else 400 if isinstance(error, ConfigError) else 500
 
 

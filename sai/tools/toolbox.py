@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
-from sai.core.errors import ConfigError, LimitReached, SaiError, ToolError
+from sai.core.errors import ConfigError, LimitReached, SafetyStop, SaiError, ToolError
 from sai.core.events import ToolCall, ToolResult
 from sai.core.messages import Call, Json, Message
 from sai.tools import arguments
@@ -54,7 +54,7 @@ class Toolbox:
             if not (tool := self.tools.get(call.name)):
                 raise ToolError(f"There is no tool `{call.name}`. You have: {', '.join(self.tools) or 'none'}.")
             output = await tool.run(arguments.fit(given, tool.spec), self.context._replace(call_id=call.id))
-        except LimitReached:
+        except (LimitReached, SafetyStop):
             raise
         except Exception as error:
             output = ToolOutput(str(error) if isinstance(error, SaiError) else f"{type(error).__name__}: {error}", True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -14,6 +15,7 @@ from sai.core.errors import ToolError
 from sai.core.messages import Json, ToolSpec
 from sai.core.text import one_line
 from sai.core.threads import in_thread
+from sai.llm import transport
 from sai.tools.base import Tool, ToolContext, ToolOutput, object_schema
 from sai.tools.html_text import html_to_text
 
@@ -22,6 +24,10 @@ MAX_BYTES = 5_000_000
 MAX_CHARACTERS = 20_000
 MAX_REDIRECTS = 5
 TIMEOUT = 30.0
+_PUBLIC_NAME = r"""(?x)
+    ([^.]+\.)+ (?!(local|localhost|localdomain|internal|intranet|private|corp|home|lan|arpa|svc)\.?$)
+    [a-z][a-z0-9-]+ \.?  # docs.python.org, but not wiki, wiki.corp or 0x7f.1
+"""
 
 
 def is_public(address: str) -> bool:
@@ -68,7 +74,7 @@ async def _failing_as_tool_error(what: str) -> AsyncIterator[None]:
     except TimeoutError as error:
         raise ToolError(f"{what} took more than {TIMEOUT:g} s.") from error
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
-        raise ToolError(f"{what} failed: {one_line(str(error)) or type(error).__name__}") from error
+        raise ToolError(f"{what} failed: {one_line(transport.reason(error), 400)}") from error
 
 
 def _web_url(url: httpx2.URL) -> httpx2.URL:
@@ -85,12 +91,12 @@ async def _follow(url: httpx2.URL, allowed: Callable[[str], bool], gate: Gate) -
             await gate.require(ApprovalRequest("tool", f"fetch {url}", names=["fetch"], harmless=True))
             approved.add(url.netloc)
         # A client for each hop, so that no connection or cookie passes between names that share an address.
-        # No proxy either: it would look the name up again.
         async with (
             _failing_as_tool_error("The fetch"),
-            httpx2.AsyncClient(trust_env=False, timeout=httpx2.Timeout(None, connect=8)) as client,
+            transport.client(timeout=httpx2.Timeout(None, connect=8), headers={"User-Agent": "sai"}) as client,
         ):
-            response = await _get(client, url, allowed)
+            get = _get_through_proxy if transport.proxy_for(url) else _get
+            response = await get(client, url, allowed)
             if not response.has_redirect_location:
                 return url, await _text(response, url)
             url = _web_url(url.join(response.headers["location"]))
@@ -100,19 +106,40 @@ async def _follow(url: httpx2.URL, allowed: Callable[[str], bool], gate: Gate) -
 async def _get(client: httpx2.AsyncClient, url: httpx2.URL, allowed: Callable[[str], bool]) -> httpx2.Response:
     """Connect to the very address that was checked, while TLS and the Host header keep the name."""
     host = url.raw_host.decode()
-    found = await in_thread(socket.getaddrinfo, host, None, socket.AF_UNSPEC, socket.SOCK_STREAM)
-    addresses = [str(each[4][0]) for each in found]
-    if not all(map(allowed, addresses)):
-        raise ToolError(f"{host} is a private or local address; only public pages can be fetched.")
-    headers = {"Host": url.netloc.decode(), "User-Agent": "sai"}
-    *earlier, last = (
-        client.build_request("GET", url.copy_with(host=address), headers=headers, extensions={"sni_hostname": host})
-        for address in addresses
-    )
+    headers, extensions = {"Host": url.netloc.decode()}, {"sni_hostname": host, "direct": True}
+    *earlier, last = [
+        client.build_request("GET", url.copy_with(host=address), headers=headers, extensions=extensions)
+        for address in await _public_addresses(host, allowed)
+    ]
     for request in earlier:
         with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
             return await client.send(request, stream=True)
     return await client.send(last, stream=True)
+
+
+async def _get_through_proxy(
+    client: httpx2.AsyncClient, url: httpx2.URL, allowed: Callable[[str], bool]
+) -> httpx2.Response:
+    """The proxy gets the name, since its rules go by names. Behind many, only the proxy can look up a public one."""
+    host = url.raw_host.decode()
+    try:
+        await _public_addresses(host, allowed)
+    except socket.gaierror:
+        if not re.fullmatch(_PUBLIC_NAME, host):
+            raise _not_public(host) from None
+    return await client.send(client.build_request("GET", url), stream=True)
+
+
+async def _public_addresses(host: str, allowed: Callable[[str], bool]) -> list[str]:
+    found = await in_thread(socket.getaddrinfo, host, None, socket.AF_UNSPEC, socket.SOCK_STREAM)
+    addresses = [str(each[4][0]) for each in found]
+    if not all(map(allowed, addresses)):
+        raise _not_public(host)
+    return addresses
+
+
+def _not_public(host: str) -> ToolError:
+    return ToolError(f"{host} is a private or local address; only public pages can be fetched.")
 
 
 async def _text(response: httpx2.Response, url: httpx2.URL) -> str:
@@ -134,7 +161,7 @@ async def _text(response: httpx2.Response, url: httpx2.URL) -> str:
 async def _search(url: str, key: str, query: str) -> str:
     if not (key.isascii() and key.isprintable()):  # The HTTP library's own complaint would quote the key.
         raise ToolError("TAVILY_API_KEY holds a character that no key has; set it again.")
-    async with httpx2.AsyncClient(timeout=None, headers={"Authorization": f"Bearer {key}"}) as client:
+    async with transport.client(timeout=None, headers={"Authorization": f"Bearer {key}"}) as client:
         response = await client.post(url, json={"query": query, "max_results": 5})
     if not response.is_success:
         advice = "check TAVILY_API_KEY" if response.status_code == 401 else response.text.replace(key, "[key]")

@@ -60,8 +60,8 @@ class Editor:
 
 
 @asynccontextmanager
-async def connected(editor, server):
-    command = [*SAI, "acp", "--base-url", server.url, "-m", "scripted"]
+async def connected(editor, server, model="scripted"):
+    command = [*SAI, "acp", "--base-url", server.url, "-m", model]
     async with acp.spawn_agent_process(editor, *command, env=os.environ) as (editor.sai, _):
         assert (await editor.sai.initialize(protocol_version=acp.PROTOCOL_VERSION)).agent_capabilities.load_session
         yield editor
@@ -118,6 +118,29 @@ async def test_refusal_cancelling_and_failure_change_nothing_and_leave_the_sessi
             assert await editor.say(session, "hi") == "end_turn"
     assert [update.status for update in editor.of("tool_call_update")][-2:] == ["failed", "failed"]
     assert (project / "calc.py").read_text() == BROKEN["calc.py"]
+
+
+async def test_a_cut_reply_a_refusal_and_a_bad_key_each_have_the_protocols_own_word(project):
+    endings = [chunk("length", content="half"), chunk("length", reasoning="hm"), chunk("content_filter")]
+    with ModelServer(*(Raw(body=sse(each)) for each in endings), Raw(401), "ok") as server:
+        async with connected(Editor(), server) as editor:
+            session = await editor.open(project)
+            assert [await editor.say(session, "hi") for _ in endings] == ["max_tokens", "max_tokens", "refusal"]
+            with pytest.raises(acp.RequestError, match="SAI_API_KEY") as caught:
+                await editor.say(session, "hi")
+            await editor.sai.authenticate(method_id="keyring")
+            assert await editor.say(session, "hi") == "end_turn"
+    assert caught.value.code == acp.RequestError.auth_required().code
+    assert "safety system stopped" in editor.text()
+
+
+async def test_with_no_key_a_session_asks_the_user_to_sign_in(project, monkeypatch):
+    with ModelServer() as server:
+        monkeypatch.setenv("GROQ_BASE_URL", server.url)
+        async with connected(Editor(), server, "groq/m") as editor:
+            with pytest.raises(acp.RequestError, match="sai auth login groq") as caught:
+                await editor.open(project)
+    assert caught.value.code == acp.RequestError.auth_required().code
 
 
 async def test_a_plan_shows_its_entries_and_always_covers_later_edits(project):

@@ -4,6 +4,7 @@ import pytest
 
 from sai.llm import llm
 from sai.llm.providers import all_providers
+from support.proxies import only_loopback
 
 
 @pytest.fixture(autouse=True)
@@ -21,3 +22,8 @@ def closed_url(monkeypatch):
             if provider.start:
                 monkeypatch.setenv(provider.url_variable, url)
         yield url
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    only_loopback(monkeypatch)

@@ -10,7 +10,7 @@ import pytest
 from sai import LLM, Agent, Notice, tool
 from sai.cli.commands import models
 from sai.core.messages import Image, Message
-from sai.llm import connection
+from sai.llm import http
 from support.exchanges import OK, messages_events, responses_events
 from support.model_server import SSE, ModelServer, Raw, chunk, sse, stream_of
 
@@ -98,7 +98,7 @@ def test_a_redirect_says_where_it_leads():
 
 @pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
 def test_a_compressed_reply_is_read_but_not_past_the_size_limit(monkeypatch, encoding, compress):
-    monkeypatch.setattr(connection, "LARGEST_RESPONSE", 50_000)
+    monkeypatch.setattr(http, "LARGEST_RESPONSE", 50_000)
     headers, small = SSE | {"content-encoding": encoding}, compress(stream_of("ok").encode())
     large = compress(stream_of("x" * 60_000).encode())
     with ModelServer(Raw(200, headers, [bytes([byte]) for byte in small]), Raw(200, headers, large)) as server:

@@ -169,7 +169,7 @@ async def test_servers_that_end_a_response_by_closing(response, error, monkeypat
         writer.write(response)
         writer.close()
 
-    monkeypatch.setattr("sai.llm.connection.LARGEST_RESPONSE", 4000)
+    monkeypatch.setattr("sai.llm.http.LARGEST_RESPONSE", 4000)
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
         llm = LLM("m", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", max_retries=0)
         with pytest.raises(ModelError, match=error) if error else contextlib.nullcontext():
@@ -185,7 +185,7 @@ llm = LLM("m", sys.argv[1])
 for _ in range(2):
     asyncio.run(llm.complete(Prompt("", [Message("user", "hi")])))
     gc.collect()
-print({"openai", "genai_prices", "keyring", "pydantic", "httpx2", "sai.llm.wires.responses"} & set(sys.modules))
+print({"openai", "genai_prices", "keyring", "pydantic", "botocore", "sai.llm.wires.responses"} & set(sys.modules))
 """
     with ModelServer("a", "b") as server:
         run = subprocess.run([sys.executable, "-Xdev", "-c", script, server.url], capture_output=True, text=True)

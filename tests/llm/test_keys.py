@@ -1,9 +1,5 @@
 import argparse
-import asyncio
-import contextlib
 import io
-import ssl
-import subprocess
 
 import keyring
 import pytest
@@ -178,68 +174,6 @@ def test_without_a_keyring_nothing_is_stored(monkeypatch, home):
     with pytest.raises(SaiError, match="no system keyring; set OPENAI_API_KEY"):
         run(auth, "login", "openai")
     assert not any(DECOY in path.read_text() for path in home.rglob("*") if path.is_file())
-
-
-async def test_a_proxy_is_used_except_for_loopback(monkeypatch):
-    with ModelServer("by proxy") as proxy, ModelServer("direct") as server:
-        monkeypatch.setenv("http_proxy", f"http://user:pass@127.0.0.1:{proxy.server_port}")
-        monkeypatch.setenv("no_proxy", "")
-        await LLM("m", "http://model.invalid/v1").complete(HELLO)
-        assert (await LLM("m", server.url).complete(HELLO)).message.content == "direct"
-    assert proxy.paths == ["http://model.invalid/v1/chat/completions"]
-    assert proxy.headers[0]["proxy-authorization"] == "Basic dXNlcjpwYXNz"
-
-
-@pytest.fixture
-def private_server(tmp_path):
-    """Speaks TLS with a certificate of its own, for 127.0.0.1 and model.invalid."""
-    certificate, key = tmp_path / "certificate", tmp_path / "key"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
-    rest = "subjectAltName=IP:127.0.0.1,DNS:model.invalid", "-out", certificate, "-keyout", key
-    subprocess.run([*command.split(), *rest], check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    server = ModelServer("ok", "ok")
-    server.socket = context.wrap_socket(server.socket, server_side=True)
-    with server:
-        yield server, str(certificate)
-
-
-async def test_a_private_certificate_is_refused_until_the_variable_names_it(monkeypatch, private_server):
-    server, certificate = private_server
-    url = server.url.replace("http", "https")
-    with pytest.raises(ModelError, match="SSL_CERT_FILE"):
-        await LLM("m", url).complete(HELLO)
-    monkeypatch.setenv("SSL_CERT_FILE", certificate)
-    assert (await LLM("m", url).complete(HELLO)).message.content == "ok"
-
-
-async def test_https_goes_through_one_tunnel_that_hides_the_key_and_checks_the_name(monkeypatch, private_server):
-    server, certificate = private_server
-    seen = bytearray()
-
-    async def copy(reader, writer):
-        with contextlib.suppress(ConnectionError), contextlib.closing(writer):
-            while data := await reader.read(65536):
-                seen.extend(data)
-                writer.write(data)
-
-    async def tunnel(reader, writer):
-        seen.extend(await reader.readuntil(b"\r\n\r\n"))
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", server.server_port)
-        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
-
-    async with await asyncio.start_server(tunnel, "127.0.0.1", 0) as proxy:
-        monkeypatch.setenv("https_proxy", f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
-        monkeypatch.setenv("no_proxy", "")
-        monkeypatch.setenv("SSL_CERT_FILE", certificate)
-        llm = LLM("m", "https://model.invalid/v1", DECOY)
-        assert [(await llm.complete(HELLO)).message.content for _ in range(2)] == ["ok", "ok"]
-        await llm.aclose()
-        with pytest.raises(ModelError, match="cannot trust"):
-            await LLM("m", "https://other.invalid/v1").complete(HELLO)
-    assert (seen.count(b"CONNECT model.invalid:443 "), DECOY.encode() in seen) == (1, False)
 
 
 async def test_speech_and_transcription_carry_the_key():

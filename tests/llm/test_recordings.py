@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import random
 from pathlib import Path
 
@@ -7,19 +8,21 @@ import pytest
 
 from sai import LLM, Reasoning, Text
 from sai.core.errors import ModelError
-from sai.llm.connection import Connection
+from sai.llm.http import Body
 from support.exchanges import HELLO, Seen
 from support.model_server import ModelServer, Raw
 
 pytestmark = pytest.mark.anyio
 
-RECORDINGS = sorted((Path(__file__).parents[3] / "shared" / "wire").glob("*.json"))
+# Other people's recordings are not part of the project. They are read too if they lie beside it.
+PUBLIC = Path(os.environ.get("WIRE_RECORDINGS") or Path(__file__).parents[3] / "shared" / "wire")
+RECORDINGS = sorted([*Path(__file__).with_name("recordings").glob("*.json"), *PUBLIC.glob("*.json")])
 
 
 @pytest.fixture(params=[1, 7, 301, 10**6])
 def read_size(request, monkeypatch):
     """The network would join small writes again, so the reads themselves are cut."""
-    read, rest = Connection.read, bytearray()
+    read, rest = Body.read, bytearray()
 
     async def read_some(body):
         if not rest:
@@ -28,7 +31,7 @@ def read_size(request, monkeypatch):
         del rest[: request.param]
         return piece
 
-    monkeypatch.setattr(Connection, "read", read_some)
+    monkeypatch.setattr(Body, "read", read_some)
 
 
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)

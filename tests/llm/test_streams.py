@@ -110,7 +110,7 @@ async def test_a_burst_of_chunks_is_not_an_event_each():
         ('error: {"message": "maximum context length is 900 tokens"}\n\n', "context_overflow"),
         ("event: error\ndata: overloaded\n\n", "server"),
         (sse({"type": "error", "error": {"type": "rate_limit_error"}}), "rate_limit"),
-        (sse(chunk("content_filter")), "bad_request"),
+        (sse(chunk("content_filter")), "refusal"),
         (sse(chunk("error"), "[DONE]"), "server"),
         ("data: " + "[" * 100_000 + "\n\n", "server"),
     ],

@@ -52,7 +52,8 @@ def stream_of(reply):
 class ModelServer(ThreadingHTTPServer):
     """Serves ScriptedModel's replies, and Raw, Stall and Cut. `pages` maps the path of a GET to its JSON.
 
-    `requests` holds the POST bodies, `headers` and `paths` go with them, `gets` lists the paths of GETs,
+    `requests` holds the POST bodies, `contents` their bytes, `headers` and `paths` go with them,
+    `gets` lists the paths of GETs,
     and `stalled` is set once a Stall has begun.
     """
 
@@ -64,6 +65,7 @@ class ModelServer(ThreadingHTTPServer):
         self.pages = {"/v1/models": {"data": [{"id": "scripted"}]}} | (pages or {})
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests, self.headers, self.paths, self.gets = [], [], [], []
+        self.contents = []
         self.connections = 0
         self.stalled = threading.Event()
         self.closing = threading.Event()
@@ -97,10 +99,11 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(data) if "json" in self.headers["content-type"] else data
         server.headers.append({name.lower(): value for name, value in self.headers.items()})
         server.paths.append(self.path)
+        server.contents.append(data)
         server.requests.append(body)
         reply = server.replies.popleft() if server.replies else RuntimeError("the script has no reply left")
         if callable(reply):
-            reply = reply(body["messages"])
+            reply = reply(body.get("messages") if isinstance(body, dict) else body)
         if isinstance(reply, Exception):
             reply = Raw(400, {}, {"error": {"message": str(reply)}})
         if not isinstance(reply, Stall | Cut):

@@ -23,19 +23,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     settings = load_settings(args.folder, args.profile)
     known = all_providers(settings.providers) | ({"gateway": gateway(settings)} if settings.gateway else {})
+    elsewhere = {name: each for name, each in known.items() if each.api_key_command or each.cloud}
     providers = {name: provider for name, provider in known.items() if uses_keyring(provider)}
+    if other := elsewhere.get((args.provider or "").lower()):
+        if args.action != "status":
+            raise ConfigError(f"{other.name} keeps no key in the keyring; it uses {_source(other)}")
+        providers = elsewhere
     provider = providers.get((args.provider or "").lower())
     if not provider and (args.provider or args.action != "status"):
         # What was typed is not repeated: it may be the key.
         raise ConfigError(f"name a provider after `sai auth {args.action}`: {', '.join(providers)}")
     if provider and args.action != "status":
         (_login if args.action == "login" else _logout)(provider)
-    for each in [provider] if provider else providers.values():
+    for each in [provider] if provider else (providers | elsewhere).values():
         print(one_line(f"{each.name}: {_source(each)}"))
     return 0
 
 
 def _source(provider: Provider) -> str:
+    if provider.api_key_command:
+        return "the key that its api_key_command prints"
+    if provider.uses_cloud_credentials:
+        return f"the credentials that {'botocore' if provider.cloud == 'aws' else 'google-auth'} finds"
     variable, stored = key_variable(provider), stored_key(provider)
     if variable:
         return f"key in {variable}" + (", which wins over the one in the keyring" if stored else "")

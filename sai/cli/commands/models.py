@@ -7,7 +7,7 @@ from sai.config.models import provider_in
 from sai.config.settings import load_settings
 from sai.core.errors import ConfigError
 from sai.core.text import one_line
-from sai.llm.endpoint import Endpoint
+from sai.llm.endpoint import endpoint_for
 from sai.llm.keys import find_key
 from sai.llm.listing import info_in, listed_models
 
@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     if (args.provider or settings.model or "").partition("/")[0] == "local":
         raise ConfigError("`local` has no list; use --model local, or local/OWNER/NAME for another from Hugging Face")
     provider, _ = provider_in(settings, args.provider)
-    models = asyncio.run(listed_models(Endpoint(provider, key=find_key(provider)), SECONDS))
+    models = asyncio.run(listed_models(endpoint_for(provider, find_key(provider)), SECONDS))
     # Each line starts with the name to give to --model.
     prefix = "" if provider.name in ("", "gateway") else f"{provider.name}/"
     for entry in sorted(models, key=lambda entry: entry["id"]):

@@ -1,27 +1,39 @@
 """OpenAI's Chat Completions, as the many servers that copy it really speak it."""
 
 import json
+import re
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from sai.core.errors import ModelError
 from sai.core.messages import Json, Message, Prompt
 from sai.llm.backend import Tuning
+from sai.llm.faults import safety_stop, schema_not_met
 from sai.llm.providers import Provider
 from sai.llm.wires.draft import Draft, DraftCall
 from sai.llm.wires.history import ANY_ID
 from sai.llm.wires.schemas import parameters
-from sai.llm.wires.wire import Wire, data_url, filtered, present
+from sai.llm.wires.wire import Wire, data_url, present, with_cache_mark
 
 UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+REASONING_FIELDS = ("reasoning_content", "reasoning")
+WORTH_CACHING = 8192
+_WANTS_REASONING = r"reasoning_content.*(missing|must be passed|required)|missing.*reasoning_content"
+_REFUSES_A_FIELD = r"unsupported|not (supported|permitted|allowed)|unknown|unrecognized|unexpected|extra|additional"
+_FILTERED = r"""
+    content_filter | safety | recitation | prohibited | blocklist | spii  # Gemini's, as in "content_filter: RECITATION"
+    | refusal | guardrail | sensitive | moderation  # Claude's, Bedrock's and Z.ai's, as gateways pass them on
+"""
 
 
 class Chat(Wire):
-    path = "/chat/completions"
+    name = "chat"
+    path = "chat/completions"
     extras: ClassVar = {
         "stream_options": "stream_options|include_usage",
         "response_format": "response.(format|schema)|json.schema|grammar",
         "stop": r"\bstop\b",
+        "prompt_cache_key": "prompt_cache_key",
     }
 
     def __init__(self, provider: Provider, model: str) -> None:
@@ -33,23 +45,42 @@ class Chat(Wire):
 
     def fields(self, prompt: Prompt, tuning: Tuning) -> Json:
         schema = self.output_schema(prompt)
-        cached = "claude_caching" in self.provider.quirks and "claude" in self.model
         return present(
-            tools=self.tools(prompt),
+            temperature=tuning.temperature,
+            top_p=tuning.top_p,
+            tools=function_tools(prompt, self.provider),
             stream_options={"include_usage": True},
             response_format=schema and {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}},
             reasoning_effort=tuning.effort,
             stop=list(prompt.stop),
-            cache_control={"type": "ephemeral"} if cached else None,
+            cache_control=self.whole_request_mark,
+            prompt_cache_key=self.cache_key(prompt),
             **{self.provider.limit_field: tuning.max_tokens},
         )
 
-    def tools(self, prompt: Prompt) -> list[Json]:
-        specs = (tool._replace(parameters=parameters(tool, self.provider)) for tool in prompt.tools)
-        return [{"type": "function", "function": spec._asdict()} for spec in specs]
-
     def opening(self, prompt: Prompt) -> list[Json]:
-        return [{"role": "system", "content": prompt.system}] if prompt.system else []
+        items = system_message(prompt)
+        # This mark keeps the tools and the system prompt cached through a compaction.
+        return [with_cache_mark(item) for item in items] if self.marks_cache else items
+
+    @property
+    def marks_cache(self) -> bool:
+        is_claude = re.search("claude|^anthropic/", self.model.lower())
+        return bool(is_claude) and "no_cache_marks" not in self.provider.quirks
+
+    def corrected(self, reason: str) -> Self | None:
+        if re.search(_WANTS_REASONING, reason):
+            return self._with_quirk("reasoning_content")
+        if re.search(r"\breasoning(_content)?\b", reason) and re.search(_REFUSES_A_FIELD, reason):
+            return self._with_quirk("no_reasoning") if "/v1/responses" not in reason else None
+        return super().corrected(reason)
+
+    def caching_better(self, draft: Draft) -> Self | None:
+        """Some gateways drop a whole request's mark without a word. Marks on blocks are older, and all know them."""
+        tokens, cached = draft.usage.input_tokens, draft.usage.cached_tokens + draft.cache_writes
+        if self.marks_cache and not self.provider.prices and tokens > WORTH_CACHING and cached < tokens / 2:
+            return self._with_quirk("marks_on_blocks")
+        return None
 
     def encode(self, turn: list[Message]) -> Iterator[Json]:
         results = [message for message in turn if message.role == "tool"]
@@ -83,16 +114,34 @@ class Chat(Wire):
         # Hosts and proxies of Claude may refuse an empty text; a local chat template may fail on a null.
         hosted = self.provider.prices or "claude" in self.model
         item = {"role": "assistant", "content": message.content or (None if hosted else "")}
-        if "reasoning_content" in self.provider.quirks:
-            # Moonshot takes an empty one for a missing one.
-            item["reasoning_content"] = (message.thought and message.thought.text) or " "
+        item |= self._reasoning(message.thought.text if message.thought else "", replay)
         return item | present(tool_calls=calls, reasoning_details=replay.get("reasoning_details"))
+
+    def _reasoning(self, text: str, replay: Json) -> Json:
+        """Reasoning goes back in the field that it came in, which is all that sai knows behind a gateway."""
+        if "reasoning_content" in self.provider.quirks:
+            return {"reasoning_content": text or " "}  # Moonshot takes an empty one for a missing one.
+        if "no_reasoning" in self.provider.quirks or "reasoning_details" in replay:
+            return {}
+        return {replay["field"]: text} if text and replay.get("field") in REASONING_FIELDS else {}
+
+
+def function_tools(prompt: Prompt, provider: Provider) -> list[Json]:
+    """The prompt's tools, as Chat Completions lists them."""
+    specs = (tool._replace(parameters=parameters(tool, provider)) for tool in prompt.tools)
+    return [{"type": "function", "function": spec._asdict()} for spec in specs]
+
+
+def system_message(prompt: Prompt) -> list[Json]:
+    """The system prompt as a message, if there is one."""
+    return [{"role": "system", "content": prompt.system}] if prompt.system else []
 
 
 class ChatReader:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._by_index: dict[Any, DraftCall] = {}
+        self._refusal = ""
 
     def read(self, event: Json) -> None:
         usage = event.get("usage")
@@ -103,20 +152,25 @@ class ChatReader:
             elif message := choice.get("message"):
                 self.read_message(message, streamed=False)
             if reason := choice.get("finish_reason"):
-                self._finish(reason)
+                self._finish(reason.lower(), choice.get("native_finish_reason") or reason)
+        if self._refusal and self._draft.whole:
+            raise safety_stop("the model refused", self._refusal)
         if usage:
             self._count(usage)
 
     def read_message(self, message: Json, streamed: bool) -> None:
         draft = self._draft
         draft.whole |= not streamed
-        reasoning = message.get("reasoning_content") or message.get("reasoning")
-        draft.think(reasoning)
+        field = next(filter(message.get, REASONING_FIELDS), None)
+        if field:
+            draft.think(message[field])
+            draft.replay["field"] = field
         for detail in message.get("reasoning_details") or ():
             self._keep(detail)
-            if not reasoning:
+            if not field:
                 draft.think(detail.get("text") or detail.get("summary"))
-        content = message.get("content") or message.get("refusal")
+        self._refusal += message.get("refusal") or ""
+        content = message.get("content")
         if isinstance(content, list):
             for part in content:
                 thinking = part.get("thinking") or ""
@@ -163,15 +217,18 @@ class ChatReader:
         for key, value in present(**detail).items():
             last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
 
-    def _finish(self, reason: str) -> None:
-        if reason == "content_filter":
-            raise filtered()
-        if "malformed_function_call" in reason.lower():
+    def _finish(self, reason: str, native: str) -> None:
+        """A router gives the upstream provider's own word for the reason in `native`."""
+        if "malformed_function_call" in f"{reason} {native}".lower():
             raise ModelError("the model wrote a tool call that Gemini could not read", "invalid_tool_call")
-        if reason in ("error", "insufficient_system_resource"):
-            raise ModelError("the reply broke off with an error", retryable=True)
+        if re.search(_FILTERED, f"{reason} {native}".lower(), re.VERBOSE):
+            raise safety_stop(native if reason in native.lower() else f"{reason}: {native}", self._refusal)
+        if "schema_enforcement_failed" in (reason, native):
+            raise schema_not_met()
+        if reason in ("error", "network_error", "abort", "insufficient_system_resource"):
+            raise ModelError(f"the reply broke off ({reason})", retryable=True)
         self._draft.whole = True
-        self._draft.cut |= reason in ("length", "model_length")
+        self._draft.cut |= reason in ("length", "model_length", "max_tokens", "model_context_window_exceeded")
 
     def _count(self, usage: Json) -> None:
         details = usage.get("prompt_tokens_details") or {}
@@ -179,9 +236,9 @@ class ChatReader:
         # Gemini and xAI count reasoning in the total alone.
         output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt if prompt else 0)
         cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")
-        self._draft.count(prompt, output, cached, details.get("cache_write_tokens"))
-        if isinstance(cost := usage.get("cost"), int | float) and 0 <= cost < 1e6:
-            self._draft.cost = cost
+        written = details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")
+        self._draft.count(prompt, output, cached, written)
+        self._draft.charge(usage.get("cost"))
 
 
 def _is_complete(call: DraftCall) -> bool:

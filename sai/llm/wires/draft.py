@@ -63,6 +63,11 @@ class Draft:
         )
         self.usage = Usage(read, wrote, reused)
 
+    def charge(self, cost: Any) -> None:
+        """Take the dollars that a router states in its usage, if it does."""
+        if isinstance(cost, int | float) and 0 <= cost < 1e6:
+            self.cost = cost
+
     async def flush(self, emit: Emit, last: bool = False) -> None:
         fresh, self._fresh = self._fresh, []
         for kind, group in groupby(fresh, lambda piece: piece[0]):

@@ -6,35 +6,44 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import ClassVar
 
+from sai.core.errors import ModelError
 from sai.core.messages import Json, Message, Prompt
 from sai.llm.backend import Tuning
+from sai.llm.faults import safety_stop, schema_not_met
 from sai.llm.wires.draft import Draft, DraftCall
 from sai.llm.wires.schemas import closed, parameters
-from sai.llm.wires.wire import Wire, filtered, in_order, present
+from sai.llm.wires.wire import CACHE, Wire, in_order, present
 
 DEFAULT_LIMIT = 32_000
-CACHE = {"type": "ephemeral"}
-_BUDGETED_MODELS = r"claude-(3|\w+-4(-[015])?(-\d{8})?$)"
+_BUDGETED_MODELS = r"claude-(3|\w+-4(-[015])?([-@]\d{8})?(-v\d:\d)?$)"
 """They think within a budget of tokens. Later models refuse one and take an effort."""
 _BUDGETS = {"low": 2048, "medium": 8192}
 
 
 class Messages(Wire):
-    path = "/messages"
-    extras: ClassVar = {"output_config.format": "output_(config|format)|schema", "cache_control": "cache_control"}
+    name = "messages"
+    path = "messages"
+    extras: ClassVar = {"output_config.format": "output_(config|format)|schema"}
+
+    @property
+    def marks_cache(self) -> bool:
+        return "no_cache_marks" not in self.provider.quirks
 
     def fields(self, prompt: Prompt, tuning: Tuning) -> Json:
         limit, schema = tuning.max_tokens or DEFAULT_LIMIT, self.output_schema(prompt)
         effort = {"none": None, "minimal": "low"}.get(tuning.effort or "none", tuning.effort)
         thinking: Json = {"type": "adaptive", "display": "summarized"} if effort else {}
-        if effort and re.match(_BUDGETED_MODELS, self.model):
+        if effort and re.search(_BUDGETED_MODELS, self.model):
             budget, effort = max(min(_BUDGETS.get(effort, 16_384), limit // 2), 1024), None
             thinking = {"type": "enabled", "budget_tokens": budget} if budget < limit else {}
+        # One mark keeps the tools and system prompt cached through a compaction; the other follows the last turn.
+        system = present(type="text", text=prompt.system, cache_control=CACHE if self.marks_cache else None)
         return present(
+            temperature=tuning.temperature,
+            top_p=tuning.top_p,
             max_tokens=limit,
-            # One mark keeps the tools and system prompt cached through a compaction; the other follows the last turn.
-            system=prompt.system and [{"type": "text", "text": prompt.system, "cache_control": CACHE}],
-            cache_control=CACHE,
+            system=prompt.system and [system],
+            cache_control=self.whole_request_mark,
             tools=[
                 {"name": tool.name, "description": tool.description, "input_schema": parameters(tool, self.provider)}
                 for tool in prompt.tools
@@ -86,6 +95,8 @@ class MessagesReader:
 
     def read(self, event: Json) -> None:
         kind = event.get("type")
+        if event.get("amazon-bedrock-guardrailAction") == "INTERVENED":
+            raise safety_stop("a Bedrock guardrail intervened")
         if kind == "content_block_delta":
             self._add(event["index"], event["delta"])
         elif kind == "content_block_start":
@@ -93,14 +104,14 @@ class MessagesReader:
         elif kind == "message_start":
             self._count(event["message"].get("usage"))
         elif kind == "message_delta":
-            self._end(event["delta"].get("stop_reason"), event.get("usage"))
+            self._end(event["delta"], event.get("usage"))
         elif kind == "message_stop":
-            self._end("end_turn", None)
+            self._end({"stop_reason": "end_turn"}, None)
             self._draft.closed = True
         elif kind == "message":
             for index, block in enumerate(event["content"]):
                 self._start(index, block)
-            self._end(event.get("stop_reason") or "end_turn", event.get("usage"))
+            self._end(event | {"stop_reason": event.get("stop_reason") or "end_turn"}, event.get("usage"))
 
     def _start(self, index: int, block: Json) -> None:
         self._blocks[index] = block
@@ -127,13 +138,19 @@ class MessagesReader:
             for kind in ("input", "cache_read_input", "cache_creation_input", "output")
         )
         self._draft.count(fresh + read + written, output, read, written)
+        self._draft.charge(self._usage.get("cost"))
 
-    def _end(self, reason: str | None, usage: Json | None) -> None:
+    def _end(self, stop: Json, usage: Json | None) -> None:
         self._count(usage)
-        if reason == "refusal":
-            raise filtered()
+        reason, details = stop.get("stop_reason"), stop.get("stop_details") or {}
+        if reason in ("refusal", "guardrail_intervened", "content_filtered"):
+            raise safety_stop(reason, details.get("category"), details.get("explanation"))
+        if reason == "schema_enforcement_failed":
+            raise schema_not_met()
+        if reason == "server_timeout":
+            raise ModelError(f"the reply broke off ({reason})", retryable=True)
         self._draft.whole |= bool(reason)
-        self._draft.cut |= reason in ("max_tokens", "model_context_window_exceeded")
+        self._draft.cut |= reason in ("max_tokens", "pause_turn", "model_context_window_exceeded")
         parts = [part for index in self._blocks if (part := self._part(index))]
         if any("thinking" in part["type"] for part in parts):
             self._draft.replay["parts"] = parts

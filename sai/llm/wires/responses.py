@@ -5,27 +5,33 @@ from typing import ClassVar
 
 from sai.core.messages import Json, Message, Prompt
 from sai.llm.backend import Tuning
+from sai.llm.faults import safety_stop
 from sai.llm.wires.draft import Draft, DraftCall
 from sai.llm.wires.schemas import parameters
-from sai.llm.wires.wire import Wire, data_url, filtered, in_order, present
+from sai.llm.wires.wire import Wire, data_url, in_order, present
 
 
 class Responses(Wire):
-    path = "/responses"
+    name = "responses"
+    path = "responses"
     history_field = "input"
     extras: ClassVar = {
         "text": r"text\.format|response.format|json.schema",
         "include": "encrypted content is not supported|['\"`]include['\"`]",
         "reasoning.summary": "summar",
+        "prompt_cache_key": "prompt_cache_key",
     }
 
     def fields(self, prompt: Prompt, tuning: Tuning) -> Json:
         schema = self.output_schema(prompt)
         specs = (tool._replace(parameters=parameters(tool, self.provider)) for tool in prompt.tools)
         return present(
+            temperature=tuning.temperature,
+            top_p=tuning.top_p,
             instructions=prompt.system,
             tools=[{"type": "function", **spec._asdict(), "strict": False} for spec in specs],
             store=False,
+            prompt_cache_key=self.cache_key(prompt),
             include=["reasoning.encrypted_content"],
             reasoning=tuning.effort and {"effort": tuning.effort, "summary": "auto"},
             max_output_tokens=tuning.max_tokens,
@@ -79,7 +85,7 @@ class ResponsesReader:
 
     def read(self, event: Json) -> None:
         kind = event.get("type", "").removeprefix("response.")
-        if kind in ("output_text.delta", "refusal.delta"):
+        if kind == "output_text.delta":
             self._streamed.add("message")
             self._draft.say(event["delta"])
         elif kind in ("reasoning_text.delta", "reasoning_summary_text.delta", "reasoning.delta"):
@@ -106,7 +112,9 @@ class ResponsesReader:
     def _item(self, item: Json) -> None:
         kind, part = item["type"], present(id=item.get("id"), phase=item.get("phase"))
         pieces = item.get("content") or item.get("summary") or ()
-        text = "".join(piece.get("text") or piece.get("refusal") or "" for piece in pieces)
+        if refusal := "".join(piece.get("refusal") or "" for piece in pieces):
+            raise safety_stop("the model refused", refusal)
+        text = "".join(piece.get("text") or "" for piece in pieces)
         unseen = "" if kind in self._streamed else text
         if kind == "function_call":
             call = self._call(item)
@@ -128,12 +136,13 @@ class ResponsesReader:
             self._item(item)
         reason = (response.get("incomplete_details") or {}).get("reason")
         if reason == "content_filter":
-            raise filtered()
+            raise safety_stop(reason)
         draft.whole = draft.closed = True
         draft.cut = bool(reason) or response.get("status") == "incomplete"
         details = usage.get("input_tokens_details") or {}
         cached, written = details.get("cached_tokens"), details.get("cache_write_tokens")
         draft.count(usage.get("input_tokens"), usage.get("output_tokens"), cached, written)
+        draft.charge(usage.get("cost"))
         parts = [part for part in self._parts if part.get("type") in ("text", "call") or "encrypted_content" in part]
         if any("encrypted_content" in part or "phase" in part for part in parts):
             draft.replay["parts"] = parts

@@ -1,0 +1,1 @@
+"""Clouds that sell other companies' models, each with its own paths and credentials."""
