@@ -16,7 +16,7 @@ def test_it_asks_and_shows_the_answer_once(start, project):
     terminal.press("y\r")
     terminal.expect("Allow?")
     assert "a - b" in (project / "calc.py").read_text()
-    terminal.press("y")
+    terminal.press("y\r")
     assert (terminal.exit_code(), terminal.restored) == (0, True)
     assert terminal.text.count("fixed") == terminal.text.count("It is fixed.") == 1
     assert "a + b" in (project / "calc.py").read_text()
@@ -35,7 +35,7 @@ def test_json_stays_valid_around_a_question_and_ctrl_c(start):
     arguments = "run", "change calc.py", "--output-format", "json"
     terminal, server = start([FIX, Stall()], *arguments, stdout=subprocess.PIPE)
     terminal.expect("Allow?")
-    terminal.press("n")
+    terminal.press("n\r")
     terminal.wait_until(server.stalled.is_set)
     terminal.press("\x03")
     assert (terminal.exit_code(), terminal.restored) == (130, True)

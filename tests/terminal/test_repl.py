@@ -65,10 +65,9 @@ def test_keys_typed_earlier_and_bare_enter_never_answer(start, project):
     release.set()
     terminal.expect("Allow?")
     assert "2 -     return a - b\n     2 +     return a + b" in terminal.text
-    terminal.press("\x15\r")
-    terminal.expect("waiting")
-    terminal.expect("Allow?")
-    terminal.press("\rr")
+    terminal.press("\x7f")
+    terminal.expect("first send your draft")
+    terminal.press("\x15\r\rr\r")
     terminal.expect("Reason:")
     say(terminal, "use sum", "understood")
     assert "Allow? no: use sum" in terminal.text
@@ -77,19 +76,32 @@ def test_keys_typed_earlier_and_bare_enter_never_answer(start, project):
     assert ("use sum" in refusal["content"], steering["content"]) == (True, "y")
 
 
+def test_a_sentence_never_answers_however_slowly_it_is_typed(start, project):
+    write_files(project, {"work/notes": "mine"})
+    terminal, server = start([call("bash", command="rm -rf work"), "understood"], "change things")
+    terminal.expect("Allow?")
+    for typed in ("a", "actually, stop"):
+        terminal.press(typed.removeprefix("a") or typed)
+        terminal.expect(f"> {typed}")
+    terminal.press("\ryes please wait\rno\r")
+    terminal.expect("understood")
+    assert "Allow? no" in terminal.text and (project / "work/notes").exists()
+    assert server.requests[-1]["messages"][-1]["content"].split("\n\n") == ["actually, stop", "yes please wait"]
+
+
 def test_hunks_count_across_files_and_always_lasts(start, project):
     numbers = "".join(f"{number}\n" for number in range(1, 21))
     write_files(project, {"a.txt": numbers, "b.txt": numbers})
     both = call("bash", command="sed -i 's/^1$/first/; s/^20$/last/' a.txt b.txt")
     replies = [both, FIX, call("write", path="new.py", content="x = 1\n"), "All done."]
     terminal, _ = start(replies, "change the files")
-    terminal.expect("[n]o, revert")
-    terminal.press("h")
+    terminal.expect("[h]unks")
+    terminal.press("h\r")
     for number, key in enumerate("nyyn", 1):
         terminal.expect(f"Hunk {number} of 4?")
-        terminal.press(key)
-    terminal.expect("Allow?")
-    terminal.press("a")
+        terminal.press(f"{key}\r")
+    terminal.expect("Allow?", 2)
+    terminal.press("a\r")
     terminal.expect("changed: a.txt, b.txt, calc.py, new.py")
     assert (project / "a.txt").read_text() == numbers.replace("20\n", "last\n")
     assert (project / "b.txt").read_text() == "first" + numbers[1:]
@@ -127,12 +139,13 @@ def test_a_stream_a_command_a_retry_and_a_question_can_be_interrupted_and_nothin
 
 
 def test_what_is_typed_during_the_check_is_heard_once_and_commands_wait_their_turn(start, project):
-    check = "--check=until test -e go; do sleep 0.02; done"
+    (project / ".sai").mkdir()  # The check has its own view of the rest of the project.
+    check = "--check=until test -e .sai/go; do sleep 0.02; done"
     terminal, server = start([FIX, "Changed.", "Heard."], "change calc.py", "--allow-edits", check=check)
     terminal.expect("Changed.")
     terminal.press("one more thing\r/status\r")
     terminal.expect("1 queued")
-    (project / "go").touch()
+    (project / ".sai/go").touch()
     terminal.expect("Heard.")
     terminal.expect("applied without asking")
     assert str(server.requests[-1]).count("one more thing") == 1
@@ -143,7 +156,7 @@ def test_a_plan_is_shown_and_waits_for_a_yes(start, project):
     terminal, server = start([plan, FIX, "Mended.", "Mended."], "/plan change calc.py", "--allow-edits")
     terminal.expect("Allow?")
     assert ("Mend add in calc.py" in terminal.text, len(server.requests)) == (True, 1)
-    terminal.press("y")
+    terminal.press("y\r")
     terminal.expect("changed: calc.py")
     assert "Allow? yes" in terminal.text and "pending" not in terminal.text
 
@@ -235,7 +248,7 @@ def test_a_dumb_terminal_gets_no_escape_codes(start, project):
     terminal.expect(">")
     terminal.press("change calx\x7fc.py\n")
     terminal.expect("Allow?")
-    terminal.press("y")
+    terminal.press("y\n")
     terminal.expect("changed: calc.py")
     terminal.press("\x04")
     assert (terminal.exit_code(), terminal.restored) == (0, True)

@@ -1,8 +1,7 @@
 """What keys do: edit the draft, send it, interrupt, or answer a question."""
 
 import asyncio
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import Completer, DynamicCompleter
@@ -11,12 +10,9 @@ from prompt_toolkit.filters import Condition, has_completions, is_searching
 from prompt_toolkit.history import History
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-QUIET_SECONDS, QUIET_SECONDS_MID_DRAFT = 0.5, 1.5
-"""How long typing must have paused before a key can be an answer."""
-
 
 class Keyboard:
-    """Keys go to the draft, unless a question is on the screen and the user has stopped typing."""
+    """Keys go to the draft. It answers a question only if it is an answer and no more, typed after the question."""
 
     def __init__(self, history: History | None, newline_sends: bool) -> None:
         self.on_send: Callable[[str], object] = lambda text: None
@@ -32,21 +28,20 @@ class Keyboard:
             on_text_changed=self._typed,
         )
         self.hint = ""
-        self._typed_at = 0.0
-        self._choice: tuple[str, asyncio.Future[str]] | None = None
+        self.predates_question = False
+        """The draft was begun before the question that is on the screen."""
+        self._choice: tuple[Mapping[str, str], asyncio.Future[str]] | None = None
         self._line: asyncio.Future[str] | None = None
         self.bindings = self._bind(newline_sends)
 
-    @property
-    def quiet(self) -> bool:
-        return time.monotonic() - self._typed_at > (QUIET_SECONDS_MID_DRAFT if self.draft.text else QUIET_SECONDS)
-
-    async def key_among(self, keys: str) -> str:
-        self._choice = keys, asyncio.get_running_loop().create_future()
+    async def key_among(self, answers: Mapping[str, str]) -> str:
+        """The key of one of `answers`, which the user gives by that key or by its meaning, and Enter."""
+        self._choice = answers, asyncio.get_running_loop().create_future()
+        self.predates_question = bool(self.draft.text)
         try:
             return await self._choice[1]
         finally:
-            self._choice = None
+            self._choice, self.predates_question = None, False
 
     async def line(self) -> str:
         """One line of input, with the draft set aside meanwhile."""
@@ -67,13 +62,12 @@ class Keyboard:
             self.draft.document = Document("\n".join(filter(None, (text, self.draft.text))))
 
     def _typed(self, draft: Buffer) -> None:
-        self._typed_at = time.monotonic()
+        self.predates_question &= bool(draft.text)
         self.hint = ""
 
     def _bind(self, newline_sends: bool) -> KeyBindings:
         bindings = KeyBindings()
         drafting, empty = ~is_searching, Condition(lambda: not self.draft.text)
-        asked = Condition(lambda: bool(self._choice and not self._choice[1].done()) and self.quiet)
         for keys, when, handler in (
             (["enter"], drafting, self._send),
             (["c-j"], drafting, self._send if newline_sends else lambda _: self.draft.insert_text("\n")),
@@ -84,7 +78,6 @@ class Keyboard:
             (["escape"], drafting, self._escape),
             (["c-d"], drafting & empty, lambda _: self.on_quit()),
             (["c-z"], drafting, lambda event: event.app.suspend_to_background()),
-            (["<any>"], drafting & asked, self._answer),
         ):
             bindings.add(*keys, filter=when)(handler)
         return bindings
@@ -94,18 +87,17 @@ class Keyboard:
         if self._line and not self._line.done():
             self.draft.reset()
             self._line.set_result(text.strip())
-            self._typed_at = 0.0
+        elif self._choice and not self._choice[1].done() and (key := self._key_in(text, self._choice[0])):
+            self.draft.reset()
+            self._choice[1].set_result(key)
         elif text.strip():
+            self.predates_question = False
             self.draft.reset(append_to_history=True)
             self.on_send(text.rstrip().lstrip("\n"))
 
-    def _answer(self, event: KeyPressEvent) -> None:
-        assert self._choice
-        keys, answer = self._choice
-        if event.data.lower() in set(keys):
-            answer.set_result(event.data.lower())
-        elif event.data.isprintable():
-            self.draft.insert_text(event.data)
+    def _key_in(self, text: str, answers: Mapping[str, str]) -> str | None:
+        typed = "" if self.predates_question else text.strip().lower()
+        return next((key for key, meaning in answers.items() if typed in (key, meaning.partition(",")[0])), None)
 
     def _complete(self, event: KeyPressEvent) -> None:
         if (state := self.draft.complete_state) and state.completions:

@@ -1,6 +1,7 @@
 """`sai run` at a terminal: the REPL's renderer and approval prompt, on standard error."""
 
 import sys
+import termios
 from collections.abc import AsyncGenerator
 
 from sai.agent.agent import Agent
@@ -38,6 +39,7 @@ class OneRequest:
     async def approve(self, request: ApprovalRequest) -> Decision:
         try:
             await self._screen.close()
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed ahead is no answer.
             await self._screen.open()
             return await Approver(self._transcript).approve(request)
         finally:

@@ -116,14 +116,12 @@ class Screen:
         try:
             await self._next_frame()
             await asyncio.sleep(0.02)  # Lets the keys that arrived while that frame was drawn be read.
-            while not self.keyboard.quiet:
-                await asyncio.sleep(TICK_SECONDS)
             self._question = [("bold", question)]
             for key, meaning in answers.items():
                 before, _, after = meaning.partition(key)
                 self._question += [("", f"  {before}"), ("class:key", f"[{key}]"), ("", after)]
-            await self._next_frame()
-            return await self.keyboard.key_among("".join(answers))
+            self.refresh()
+            return await self.keyboard.key_among(answers)
         finally:
             self.asking, self._question = False, []
             self.refresh()
@@ -160,8 +158,8 @@ class Screen:
 
     def _after_frame(self, app: Application[Any]) -> None:
         last_line = printable(self.keyboard.draft.document.current_line)
-        question = fragment_list_to_text(self._question) if self.keyboard.quiet else ""
-        line = f"{question} " if question else self._prompt + last_line
+        question = fragment_list_to_text(self._question)
+        line = (f"{question} " if question else self._prompt) + last_line
         self._painter.end(line if self._listening and self._task else "")
         self._drawn.set()
 
@@ -196,4 +194,7 @@ class Screen:
         return Layout(HSplit(parts, align=VerticalAlign.TOP), focused_element=draft)
 
     def _question_row(self) -> StyleAndTextTuples:
-        return self._question if self.keyboard.quiet else [("class:faint", "A question is waiting until you pause.")]
+        how = "then Enter"
+        if self.keyboard.predates_question:
+            how = "first send your draft, or cut it with Ctrl-U; Ctrl-Y brings it back"
+        return [*self._question, ("class:faint", f"  ({how})")] if self._question else []
