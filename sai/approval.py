@@ -12,7 +12,7 @@ from sai.core.threads import on_caller_thread
 
 
 class ApprovalRequest(NamedTuple):
-    """An action that wants a yes. An edit that is `applied` was made by a command: no means revert."""
+    """An action that wants a yes. An edit that is `applied` was made by a command in place: no means revert."""
 
     kind: Literal["edit", "command", "tool"]
     description: str
@@ -131,7 +131,8 @@ class Gate:
         """Why this is refused without asking anyone."""
         if self.read_only and not request.harmless:
             return f"{self.read_only} is read-only; --agent coder makes changes"
-        if any(_amounts_to(request, earlier) for earlier in self._refused):
+        # What is already applied may hold the user's own saves, so only they may have it reverted.
+        if not request.applied and any(_amounts_to(request, earlier) for earlier in self._refused):
             return "the same thing was refused before"
         if self.rights.approve:
             return None

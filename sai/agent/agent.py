@@ -28,7 +28,7 @@ from sai.core.text import paragraphs
 from sai.llm.llm import LLM
 from sai.sessions.store import SessionStore
 from sai.tools.base import Tool
-from sai.workspace.request import UndoReport
+from sai.workspace.report import UndoReport
 
 if TYPE_CHECKING:
     from sai.retrieval.documents.library import Documents

@@ -69,7 +69,7 @@ class Briefing:
         )
         self.paths = list(dict.fromkeys(each.path for each in excerpts))
         for path in self.paths:
-            workspace.mark_seen(path)
+            workspace.mark_seen(path, "\n".join(each.text for each in excerpts if each.path == path))
         shown = paragraphs(render(excerpts), *map(self.desk.instructions.nested_for, self.paths))
         self.paths += [path for path in paths_in(self.request) if path not in self.paths]
         return shown

@@ -8,7 +8,7 @@ from sai.context.instructions import Instructions
 from sai.core.messages import Json
 from sai.core.policy import Policy
 from sai.core.text import paragraphs
-from sai.sandbox.sandbox import Sandbox
+from sai.sandbox.sandbox import Limits, Sandbox
 from sai.tools.base import Tool, ToolContext, ToolOutput
 from sai.tools.bash import bash_tool
 from sai.tools.files import file_tools
@@ -27,8 +27,9 @@ class Project:
     def __init__(self, folder: str | Path, settings: Settings) -> None:
         self.policy = Policy(folder, settings.read, settings.allow_secrets)
         self.root = self.policy.root
-        self.workspace = Workspace(self.policy)
-        self.sandbox = Sandbox(self.policy, settings.sandbox)
+        self.workspace = Workspace(self.policy, settings.overlay, settings.keep)
+        limits = Limits(settings.max_disk, settings.max_memory, settings.max_processes)
+        self.sandbox = Sandbox(self.policy, settings.sandbox, limits)
 
     def close(self) -> None:
         self.sandbox.close()

@@ -143,11 +143,9 @@ class Request:
         await self._assign()
         try:
             self.answer = await (self.ask.conduct(self) if self.ask.conduct else self._converse())
-        except BaseException as error:
-            if self.supervisor:
-                await self.supervisor.abandon()
-                if isinstance(error, LimitReached):  # The work so far still deserves its verdict.
-                    self.verdict = await self.supervisor.verdict()
+        except LimitReached:
+            if self.supervisor:  # The work so far still deserves its verdict.
+                self.verdict = await self.supervisor.verdict()
             raise
         if self.supervisor:
             self.verdict = await self.supervisor.verdict()

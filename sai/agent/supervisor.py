@@ -59,7 +59,7 @@ class Supervisor(Guide):
         elif self._repairing and self.verifier and self.verifier.command:
             report = await briefing.first_run(self.verifier)
         if self.at_work and self.gate.may_edit:  # While the model thinks, and not before it has been asked.
-            asyncio.get_running_loop().call_later(0.2, self.workspace.prepare_for_commands)
+            asyncio.get_running_loop().call_later(0.2, briefing.desk.project.sandbox.warm_up)
         if briefing.small:
             await self._switch_to_attempts()
         if not briefing.small or equipment.extends_reach:
@@ -105,6 +105,8 @@ class Supervisor(Guide):
         if edits:
             self._took_code_blocks = True
             await self._switch_to_attempts()
+        if edits and self._attempts and self.gate.may_edit and not await self._attempts.is_worth_writing(edits):
+            return message
         calls = (new_call("write", {"path": path, "content": text}) for path, text in edits.items())
         return message._replace(calls=tuple(calls))
 
@@ -113,7 +115,7 @@ class Supervisor(Guide):
             if self.gave_up or self.gate.declined:
                 answer: str | None = message.content if self.gave_up else "The change was refused, so I stopped."
             else:
-                answer = await self._attempts.judge(message.content)
+                answer = await self._attempts.judge(message.content, any(not each.is_error for each in results))
             self._attempts = None if answer else self._attempts
             return Next(answer)
         withheld, self.offers_tools = not self.offers_tools, True
@@ -142,11 +144,6 @@ class Supervisor(Guide):
             return Verdict(Check(None, "unverified", "the check is turned off"))
         limit = None if changed else self.briefing.patience
         return await self.verifier.judge(self.briefing.request, self._repairing, self.gate.reviewed, limit)
-
-    async def abandon(self) -> None:
-        """Leave no unproven attempt behind."""
-        if self._attempts:
-            await self._attempts.take_back()
 
     @property
     def _repairing(self) -> bool:
@@ -181,4 +178,4 @@ class Supervisor(Guide):
         attempts = Attempts(self.briefing, self.verifier)
         if await attempts.aim_at(self.briefing.failure, self.briefing.heat):
             self._attempts = attempts
-            await self.emit(Notice("check", "Working in short attempts, each tested and taken back if it fails."))
+            await self.emit(Notice("check", "Working in short attempts, each tested before it is written."))

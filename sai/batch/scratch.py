@@ -71,6 +71,7 @@ def _sweep(worker: Path) -> None:
 def _forget(note: Path) -> None:
     _remove(state_folder("undo") / note.stem)
     _remove(cache_folder("sandbox") / note.stem)
+    _remove(cache_folder("views") / note.stem)
 
 
 def _remove(folder: Path) -> None:

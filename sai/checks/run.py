@@ -81,7 +81,7 @@ class _Progress:
             self.passed_late |= now > self.late and bool(re.search(_PASSING, "\n".join(latest.split("\n")[-2:])))
 
 
-async def run_check(sandbox: Sandbox, command: str, writable: bool, timeout: float, edited: Iterable[str]) -> CheckRun:
+async def run_check(sandbox: Sandbox, command: str, access: Access, timeout: float, edited: Iterable[str]) -> CheckRun:
     script = _SCRIPT.format(
         name=os.urandom(8).hex(),
         prepare=_prepare(command, edited),
@@ -92,7 +92,7 @@ async def run_check(sandbox: Sandbox, command: str, writable: bool, timeout: flo
     start = time.monotonic()
     progress = _Progress(start + timeout / 2, start + timeout)
     try:
-        outcome = await sandbox.run(script, Access(write=writable), timeout + GRACE_SECONDS, progress.note)
+        outcome = await sandbox.run(script, access, timeout + GRACE_SECONDS, progress.note)
     except ToolError as error:
         return CheckRun(False, False, "", problem=str(error))
     seconds = time.monotonic() - start
@@ -102,13 +102,14 @@ async def run_check(sandbox: Sandbox, command: str, writable: bool, timeout: flo
     timed_out = outcome.timed_out or (outcome.exit_code != 0 and seconds >= timeout)
     # The runner's own count outweighs a status that `|| true` or an exit hook has masked.
     succeeded = outcome.exit_code == 0 and not report.failed
-    cannot_run = _CANNOT_RUN + ("" if writable else "|.*Read-only file system.*")
     is_slow = timed_out and progress.passed_late and not (progress.failed or report.failing)
-    if timed_out:
+    if outcome.breach:
+        problem = f"it was stopped at a limit: {outcome.breach}"
+    elif timed_out:
         problem = f"it did not finish in {timeout:g} s" + ("; raise check_timeout" if is_slow else "")
     elif report.ran == 0 and (succeeded or outcome.exit_code == 5):  # 5 is Python runners' status for "no tests"
         problem = NO_TESTS
-    elif not (succeeded or report.ran or report.failing) and (why := re.search(f"(?m)^(?:{cannot_run})$", output)):
+    elif not (succeeded or report.ran or report.failing) and (why := re.search(f"(?m)^(?:{_CANNOT_RUN})$", output)):
         problem = f"it could not run: {one_line(why[0])}"
     else:
         problem = ""

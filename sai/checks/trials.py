@@ -1,15 +1,14 @@
-"""Runs of one request's check on different states of the files, each made once and leaving no trace."""
+"""Runs of one request's check on different states of the files, each made once, in a private view."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from sai.checks.detect import detect
 from sai.checks.run import CheckRun, run_check
 from sai.core.decoding import decode, encode
-from sai.sandbox.sandbox import Sandbox
-from sai.workspace.changes import Change
-from sai.workspace.request import Watched
+from sai.core.errors import ToolError
+from sai.sandbox.sandbox import Access, Sandbox
+from sai.workspace.changes import Change, between
 from sai.workspace.workspace import Workspace
 
 _BASELINE = "baseline"
@@ -26,9 +25,8 @@ class Trials:
         self.workspace = workspace
         self.sandbox = sandbox
         self.writable = writable
+        """A run may leave caches and reports in the project."""
         self.command = command or detect(workspace.root)
-        self.put_back: set[str] = set()
-        """Files that changed while the check ran."""
         self._is_detected = not command
         self._trials: dict[Hashable, _Trial] = {}
         self._edited: set[str] = set()
@@ -48,7 +46,11 @@ class Trials:
         changed = {change.path for change in self.workspace.changes()}
         self._edited |= changed
         undone = frozenset(change.path for change in without)
-        key = _BASELINE if changed == undone else (self.workspace.fingerprint(), undone, frozenset(overlay or ()))
+        key: Hashable = (
+            _BASELINE if changed == undone else (self.workspace.fingerprint(), undone, frozenset(overlay or ()))
+        )
+        if self.workspace.supposed and self.workspace.reports:
+            key = (key, "supposed")  # It leaves no report, so it cannot stand for the final run.
         known = self._trials.get(key)
         if known and known.dependencies == self._dependencies() and not (known.run.timed_out and known.limit < limit):
             return known.run
@@ -64,31 +66,27 @@ class Trials:
     async def run_tidily(
         self, command: str, limit: float, without: Sequence[Change] = (), overlay: Mapping[str, str] | None = None
     ) -> CheckRun:
-        arguments = self.sandbox, command, self.writable, limit, self._edited
-        if not self.writable and not self._edited:
-            return await run_check(*arguments)
-        watched = Watched()
-        async with self.workspace.lock:
-            with self.workspace.swapped(without) if without else nullcontext():
-                try:
-                    async with self.workspace.watch() as watched:
-                        with self._overlaid(overlay or {}):
-                            return await run_check(*arguments)
-                finally:
-                    self.put_back |= {change.path for change in watched.changes} - {each.path for each in without}
-                    self.workspace.revert(watched.everything)
+        """Any command, in a view that is thrown away. Only a run on the project's own files leaves its caches."""
+        from sai.workspace.writer import Occasion, needs_a_clone
 
-    @contextmanager
-    def _overlaid(self, overlay: Mapping[str, str]) -> Iterator[None]:
-        tree = self.workspace.tree
-        originals = {path: (self.workspace.read_bytes(path), tree.stat(path)) for path in overlay}
+        workspace = self.workspace
+        shown = [*workspace.supposed.values(), *(change.reversed() for change in without)]
+        shown += [self._with_text(path, text) for path, text in (overlay or {}).items()]
+        reports = workspace.reports if self.writable and not shown else None
+        occasion = Occasion(self.sandbox.mounts_views, renames=command in workspace.renaming_commands)
         try:
-            for path, (data, status) in originals.items():
-                tree.write(path, encode(overlay[path], decode(data)[1]), status and status.st_mode & 0o7777)
-            yield
-        finally:
-            for path, (data, status) in originals.items():
-                tree.write(path, data, status and status.st_mode & 0o7777)
+            async with workspace.writer.own_run(workspace.request, occasion, shown, reports) as view:
+                run = await run_check(self.sandbox, command, Access(write=True, view=view), limit, self._edited)
+        except ToolError as error:
+            return CheckRun(False, False, "", problem=str(error))
+        if run.passed or not needs_a_clone(view, run.output):
+            return run
+        workspace.renaming_commands.add(command)
+        return await self.run_tidily(command, limit, without, overlay)
+
+    def _with_text(self, path: str, text: str) -> Change:
+        old, status = self.workspace.read_bytes(path), self.workspace.tree.stat(path)
+        return between(path, old, encode(text, decode(old)[1]), status.st_mode & 0o7777 if status else 0o644)
 
     def _dependencies(self) -> list[int]:
         """Installing a package changes no tracked file, but may change the outcome."""

@@ -72,9 +72,6 @@ class Verifier:
         edited = [change.path for change in self.workspace.changes() if change.before and is_test_path(change.path)]
         if edited and verdict.check.status != "weakened":
             yield f"tests changed: {_some(edited)}"
-        # What the user saves while the check runs looks like the check's own writing, so it never goes silently.
-        if put_back := self.trials.put_back:
-            yield f"reverted what was written during the check: {_some(put_back)} (`sai redo` restores it)"
 
     async def _failure(self, run: CheckRun, request: str, repair: bool, limit: float) -> Verdict:
         changed = [change.path for change in self.workspace.changes()]

@@ -25,6 +25,7 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     add("--publish", dest="ports", action="append", type=int, metavar="PORT", help="open a dev server's port to you")
     add("--check", metavar="CMD", help="the command that gives the verdict (default: detected)")
     add("--no-check", dest="check", action="store_false", default=None, help="run no check")
+    add("--keep", action="append", metavar="GLOB", help="keep this report of the check, such as junit.xml")
     add("--no-sandbox", dest="sandbox", action="store_false", default=None, help="unconfined; every command is risky")
     add("--max-steps", type=int, metavar="N", help="most model calls in one request")
     add("--max-cost", type=float, metavar="USD", help="most spending in one request")

@@ -17,8 +17,9 @@ from sai.core.places import config_folder
 from sai.core.policy import Policy
 
 _EMPTY: Mapping[str, Any] = MappingProxyType({})
-_LIMITS = ("max_steps", "max_cost", "timeout", "check_timeout")
-_GRANTS = ("read", "allow_secrets", "allow_commands", "allow_tools", *grants.FLAGS)
+_COMMAND_LIMITS = ("max_disk", "max_memory", "max_processes")
+_LIMITS = ("max_steps", "max_cost", "timeout", "check_timeout", "max_disk", "max_processes")
+_GRANTS = ("read", "allow_secrets", "allow_commands", "allow_tools", "keep", *grants.FLAGS)
 
 
 class Settings(NamedTuple):
@@ -33,6 +34,13 @@ class Settings(NamedTuple):
     check: str | bool | None = None
     """None: detect the command. False: run none."""
     check_timeout: float = 300.0
+    overlay: bool = True
+    keep: Sequence[str] = ()
+    """Globs of the reports that the check may leave in the project."""
+    max_disk: float = 20
+    max_memory: float | None = None
+    max_processes: int = 4096
+    """These three are for each command. The sizes are in gigabytes."""
     read: Sequence[str] = ()
     allow_secrets: Sequence[str] = ()
     hide: Sequence[str] = ()
@@ -84,7 +92,8 @@ def load_settings(folder: str | Path | None, profile: str | None = None, **flags
 def settings_for_library(folder: str | Path | None, **arguments: Any) -> Settings:
     """A program states its own model, rights and limits. From files it takes only what describes the project."""
     loaded = load_settings(folder, **arguments)
-    about_the_project = ("check", "check_timeout", "mcp", "hooks", "hide", *_GRANTS) if folder else ()
+    about_commands = ("overlay", *_COMMAND_LIMITS, *_GRANTS)
+    about_the_project = ("check", "check_timeout", "mcp", "hooks", "hide", *about_commands) if folder else ()
     stated = [name for name, value in arguments.items() if value is not None]
     return Settings(**{name: getattr(loaded, name) for name in ("trace", "notices", *about_the_project, *stated)})
 

@@ -35,9 +35,9 @@ def _list_of(wanted: str, fits: Callable[[str], object]) -> v.Kind:
 
 _SCALARS = {
     **dict.fromkeys(("model", "agent", "effort", "embedding_model", "trace"), v.TEXT),
-    **dict.fromkeys(("allow_edits", "sandbox", "delegate"), v.SWITCH),
-    **dict.fromkeys(("max_steps", "max_tokens", "context_window"), v.COUNT),
-    **dict.fromkeys(("max_cost", "timeout", "check_timeout"), v.AMOUNT),
+    **dict.fromkeys(("allow_edits", "sandbox", "overlay", "delegate"), v.SWITCH),
+    **dict.fromkeys(("max_steps", "max_tokens", "context_window", "max_processes"), v.COUNT),
+    **dict.fromkeys(("max_cost", "timeout", "check_timeout", "max_disk", "max_memory"), v.AMOUNT),
     "base_url": _URL,
     "check": _CHECK,
     "compaction": v.Kind("summary, hierarchical or window", lambda name: name in ("summary", "hierarchical", "window")),
@@ -48,6 +48,7 @@ KINDS = {
     **_SCALARS,
     **dict.fromkeys(("read", "allow_secrets", "allow_commands", "allow_tools", "fallbacks", "documents"), v.TEXTS),
     "hide": v.TEXTS,
+    "keep": v.TEXTS,
     "env": _list_of('names of variables or files, with no value, as in ["DB_URL", ".env"]', lambda n: "=" not in n),
     "services": _list_of('addresses with a port, or paths of sockets, as in ["localhost:5432"]', _is_service),
     "hosts": _list_of('domains, with no https://, as in ["example.com", "*.example.com"]', Address.parse),

@@ -28,5 +28,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
+def size_in_words(size: int) -> str:
+    """A number of bytes, as in `1.5 GB`."""
+    for unit, step in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= step:
+            return f"{size / step:.3g} {unit}"
+    return counted(size, "byte")
+
+
 def paragraphs(*parts: str | None) -> str:
     return "\n\n".join(filter(None, parts))

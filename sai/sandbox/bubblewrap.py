@@ -50,8 +50,12 @@ class Bubblewrap:
         _remove_planted_links(stores, [self._home, *(mount.path for mount in layout.mounts)])
         environment = host.confined_environment(layout, cache)
         environment |= {"HOME": self._home, "GIT_CONFIG_SYSTEM": "/tmp/.gitconfig"}
+        # A project that is a subfolder of its repository is a mount of its own here.
+        environment["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
         # bwrap gets the clean environment too: with --clearenv its own would stay readable under /proc.
         prefix = [self._program, *_ISOLATION]
+        if (view := layout.access.view) and view.mount:
+            prefix = [*view.mount, *prefix, "--uid", str(os.getuid()), "--gid", str(os.getgid())]
         if not layout.access.network:
             prefix = [*self._join, *prefix] if self._join else [*prefix, "--unshare-net"]
         prefix += ["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys", "--dev", "/dev"]

@@ -26,6 +26,7 @@ from sai.sandbox.stand_ins import Capture, StandIns
 from sai.sandbox.survey import Buried, Found, Survey
 
 _MASK = "# sai's sandbox masks this file. Only the user can allow it, with the allow_secrets setting.\n"
+_REFRESH = "git update-index -q --refresh"
 
 
 class Confinement:
@@ -38,7 +39,7 @@ class Confinement:
         self._bash = bash
         self._scratch = scratch
         self._tmp = tmp
-        self._cache = os.path.realpath(cache_folder("sandbox", project_key(policy.root)))
+        self.cache = os.path.realpath(cache_folder("sandbox", project_key(policy.root)))
         self._own = [*map(os.path.realpath, own_folders()), scratch]
         self.readable = [*host.readable_paths(policy.root), *map(str, policy.readable)]
         self._surveys: dict[tuple[str, bool], Survey] = {}
@@ -54,7 +55,9 @@ class Confinement:
         """Tells `output` what to blank, and adds to `notes` what had to be taken back."""
         repository = find_repository(self._policy.root)
         top = repository.top if repository and access.git else self._root
-        survey = self._survey(top, links=access.write)
+        # A write in a private view reaches no other name of the file, so hard links need no looking for.
+        in_place = access.write and not (access.view and access.view.folder != self._root)
+        survey = self._survey(top, links=in_place)
         found = survey.look()
         if inodes := _linked_inodes(found.secrets):
             linked = self._survey(top, links=True).look().linked
@@ -73,7 +76,7 @@ class Confinement:
             stand_ins = choose(repository, found.secrets, capture)
         layout = self._layout(repository, found, access, stand_ins)
         output.secrets = secrets.longest_first(values)
-        if not (access.write or access.git):
+        if not (in_place or access.git):
             yield self.backend.launch(layout)
             return
         shared = [repository.common] if repository and access.git else []
@@ -81,11 +84,15 @@ class Confinement:
         try:
             if any(mount.kind == "hide" for mount in stand_ins):
                 # Or `git reset --hard` would go by the real file's times, and try to rewrite it.
-                self._capture(layout, "git update-index -q --refresh")
+                self._capture(self._layout(repository, found, access._replace(view=None), stand_ins), _REFRESH)
             yield self.backend.launch(layout)
         finally:
             after = inventory(survey.look().protected + shared)
             notes += quarantine(path for key, path in after.items() if key not in before)
+
+    def warm_up(self) -> None:
+        """Do now the first look at the project, which the first command would wait for."""
+        self._survey(self._root, links=False).look()
 
     def _survey(self, top: str, links: bool) -> Survey:
         return self._surveys.setdefault((top, links), Survey(self._policy, top, links, self._buried))
@@ -101,7 +108,7 @@ class Confinement:
                 mounts += [mount for mount in others if not inside(mount.path, self._root)]
         mounts += project_mounts(self._root, repository, found, access, mask)
         mounts = [*hiding(self._own, mounts), *mounts, *stand_ins]
-        return Layout(self._root, in_order(mounts), access, self._tmp, self._cache)
+        return Layout(self._root, in_order(mounts, self._root), access, self._tmp, self.cache)
 
     def _history_secrets(self, repository: Repository, capture: Capture) -> set[str]:
         with self._lock:

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from sai.core.errors import ToolError
 from sai.core.places import bundled
+from sai.core.view import View
 
 
 class Access(NamedTuple):
@@ -17,6 +18,8 @@ class Access(NamedTuple):
     """With `write`: it may change the inside of .venv and node_modules."""
     caches: bool = False
     """Without `write`: build tools still get private folders for their caches."""
+    view: View | None = None
+    """What it sees in the project's place."""
 
 
 class Mount(NamedTuple):

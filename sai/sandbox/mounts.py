@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sai.core.errors import ToolError
 from sai.core.paths import inside
+from sai.core.view import View
 from sai.git.repository import Repository
 from sai.sandbox.layout import Access, Mount
 from sai.sandbox.packages import package_mounts
@@ -18,7 +19,7 @@ _MAX_HARD_LINKS = 50  # more than this are a package store or a backup scheme, w
 
 
 def project_mounts(root: str, repository: Repository | None, found: Found, access: Access, mask: str) -> list[Mount]:
-    mounts = [Mount("write" if access.write else "read", root)]
+    mounts = _view_mounts(root, access.view) if access.view else [Mount("write" if access.write else "read", root)]
     top = root
     if repository:
         mounts += _repository_mounts(root, repository, access)
@@ -49,16 +50,18 @@ def hiding(folders: list[str], mounts: list[Mount]) -> Iterator[Mount]:
     """Hide each folder that `mounts` would show."""
     for folder in folders:
         for mount in mounts:
-            if mount.kind != "hide" and not mount.source and inside(folder, mount.path):
+            if mount.kind != "hide" and inside(folder, mount.path):
                 os.makedirs(folder, mode=0o700, exist_ok=True)
                 yield Mount("hide", folder)
                 if mount.kind == "write":
                     # A mount point cannot be renamed, so the folder cannot be swapped by moving a parent.
-                    parents = map(str, Path(folder).parents)
-                    yield from (Mount("write", parent) for parent in parents if inside(parent, mount.path))
+                    for parent in map(str, Path(folder).parents):
+                        if inside(parent, mount.path):
+                            source = mount.source and mount.source + parent.removeprefix(mount.path)
+                            yield Mount("write", parent, source)
 
 
-def in_order(mounts: list[Mount]) -> list[Mount]:
+def in_order(mounts: list[Mount], root: str) -> list[Mount]:
     """Parents first, one rule for each path (the last given), and nothing below a hidden or replaced folder."""
     rules = {mount.path: mount for mount in mounts}
     if len(rules) > MAX_MOUNTS:
@@ -66,8 +69,23 @@ def in_order(mounts: list[Mount]) -> list[Mount]:
             f"The sandbox can protect at most {MAX_MOUNTS:,} .env files, repositories and sockets, and this project has"
             " more. Work in a subfolder, or unmask test data with the allow_secrets setting."
         )
-    hidden = tuple(f"{mount.path}/" for mount in rules.values() if mount.kind == "hide" or mount.source)
+    view = rules[root].source if root in rules else ""
+
+    def covers(mount: Mount) -> bool:
+        is_view = bool(view) and inside(mount.source, view)
+        return mount.kind == "hide" or (bool(mount.source) and not is_view)
+
+    hidden = tuple(f"{mount.path}/" for mount in rules.values() if covers(mount))
     return [rules[path] for path in sorted(rules) if not path.startswith(hidden)]
+
+
+def _view_mounts(root: str, view: View) -> list[Mount]:
+    if view.stands_apart:
+        mounts = [Mount("read", root), Mount("write", view.folder)]
+    else:
+        mounts = [Mount("write", root, "" if view.folder == root else view.folder)]
+    mounts += [Mount("read", path) for path in view.read_only]
+    return mounts + [Mount("write", path) for path in view.writable]
 
 
 def _repository_mounts(root: str, repository: Repository, access: Access) -> Iterator[Mount]:

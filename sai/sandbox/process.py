@@ -5,7 +5,6 @@ The thread makes it independent of any event loop. It also outlives the command,
 """
 
 import contextlib
-import glob
 import os
 import select
 import signal
@@ -16,6 +15,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from sai.sandbox.limits import Watchdog, descendants
 from sai.sandbox.output import Output
 
 # Run before each command. Its errors join its output; the first stderr then carries only the launcher's complaints,
@@ -47,6 +47,8 @@ class Ending(NamedTuple):
     exit_code: int
     complaint: str = ""
     stages: str = ""
+    breach: str = ""
+    """The limit that it passed, in words."""
 
 
 def spawn(launch: Launch, shell: Sequence[str]) -> subprocess.Popen[bytes]:
@@ -71,9 +73,15 @@ class Process:
     """`prepare` is entered on the thread, and left once the command and its children have ended."""
 
     def __init__(
-        self, bash: str, command: str, output: Output, prepare: Callable[[], contextlib.AbstractContextManager[Launch]]
+        self,
+        bash: str,
+        command: str,
+        output: Output,
+        prepare: Callable[[], contextlib.AbstractContextManager[Launch]],
+        watchdog: Watchdog,
     ) -> None:
         self.output = output
+        self._watchdog = watchdog
         self.ended: Future[Ending] = Future()
         self.ended.set_running_or_notify_cancel()
         self._child: subprocess.Popen[bytes] | None = None
@@ -87,8 +95,8 @@ class Process:
             self._killed = True
             if self._child:
                 # A child that left the group must be found through its parent.
-                strays = _descendants(self._child.pid) if self._child.returncode is None else []
-                for target in (-self._child.pid, *strays):
+                strays = descendants(self._child.pid) if self._child.returncode is None else []
+                for target in (-self._child.pid, *(stray.pid for stray in strays)):
                     with contextlib.suppress(ProcessLookupError, PermissionError):
                         os.kill(target, signal.SIGKILL)
 
@@ -112,7 +120,7 @@ class Process:
             self.kill()
         readable = select.poll()
         readable.register(child.stdout, select.POLLIN)
-        give_up = None
+        give_up, breach, next_look = None, "", time.monotonic() + _TICK_MS / 1000
         while give_up is None or time.monotonic() < give_up:
             if not readable.poll(_TICK_MS):
                 self.output.flush()
@@ -120,13 +128,22 @@ class Process:
                 self.output.feed(chunk)
             else:
                 break
+            if not breach and time.monotonic() > next_look:
+                next_look = time.monotonic() + _TICK_MS / 1000
+                if breach := self._watchdog.breach(child.pid):
+                    self.kill()
             if give_up is None and child.poll() is not None:
                 # What it left running holds the pipe open.
                 self.kill()
                 give_up = time.monotonic() + 0.5
         code = child.wait()
         os.set_blocking(child.stderr.fileno(), False)
-        return _ending(128 - code if code < 0 else code, child.stderr.read(4096) or b"", self._killed and code < 0)
+        ending = _ending(128 - code if code < 0 else code, child.stderr.read(4096) or b"", self._killed and code < 0)
+        # A small disk fills between two looks.
+        if breach := breach or self._watchdog.breach(None):
+            self.output.feed(f"\n[stopped at a limit: {breach}]\n".encode())
+            return ending._replace(exit_code=ending.exit_code or 1, breach=breach)
+        return ending
 
 
 def _ending(code: int, report: bytes, killed: bool) -> Ending:
@@ -138,12 +155,3 @@ def _ending(code: int, report: bytes, killed: bool) -> Ending:
         return Ending(code, stages=stages)
     failures = [int(status) for status in last.split() if status.isdecimal() and status not in ("0", "141")]
     return Ending(failures[-1] if failures else 0, stages=stages)
-
-
-def _descendants(pid: int) -> list[int]:
-    found = [pid]
-    for parent in found:
-        for listing in glob.glob(f"/proc/{parent}/task/*/children"):
-            with contextlib.suppress(OSError), open(listing) as file:
-                found += map(int, file.read().split())
-    return found[1:]

@@ -13,6 +13,7 @@ from sai.core.policy import Policy
 from sai.sandbox import hints, host, secrets
 from sai.sandbox.confinement import Confinement
 from sai.sandbox.layout import Access, SandboxUnavailable
+from sai.sandbox.limits import Limits, Watchdog
 from sai.sandbox.output import Output
 from sai.sandbox.process import Launch, Process
 from sai.sandbox.scratch import scratch_folder
@@ -24,8 +25,9 @@ _SAIS_SECRETS = ("_API_KEY", "_API_TOKEN", "SAI_SERVER_TOKEN")
 class Runner:
     """`confinement` is None when the user has switched the sandbox off."""
 
-    def __init__(self, policy: Policy, confined: bool) -> None:
+    def __init__(self, policy: Policy, confined: bool, limits: Limits) -> None:
         self.policy = policy
+        self._limits = limits
         bash = trusted_program("bash", policy.root)
         if not bash:
             raise SandboxUnavailable("bash is not installed, so no command runs. Install it.")
@@ -56,7 +58,8 @@ class Runner:
                 return self.confinement.around(command, access, output, notes)
             return self._unconfined(output)
 
-        process = Process(self._bash, command, output, prepare)
+        stores = [self._tmp, self.confinement.cache] if self.confinement else []
+        process = Process(self._bash, command, output, prepare, Watchdog(self._limits, access.view, stores))
         self._running.add(process)
         process.ended.add_done_callback(lambda _: self._running.discard(process))
         tmp = self.confinement.backend.tmp_inside(self._tmp) if self.confinement else self._tmp
@@ -106,7 +109,7 @@ class Run(NamedTuple):
         """Once it has ended: its exit code, and hints for the model. Raises if it could not start."""
         confinement, policy = self.runner.confinement, self.runner.policy
         try:
-            exit_code, complaint, stages = self.process.ended.result()
+            exit_code, complaint, stages, _ = self.process.ended.result()
         except (OSError, UnicodeError) as error:
             raise ToolError(f"The command could not be run: {error}") from error
         if complaint:

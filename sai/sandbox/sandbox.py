@@ -1,20 +1,26 @@
 """Runs commands for one project: confined, bounded in time and memory, and gone when sai is."""
 
+import re
+import shlex
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from sai.core.errors import ToolError
 from sai.core.policy import Policy
 from sai.core.threads import in_thread
+from sai.core.view import View
 from sai.sandbox.layout import Access, SandboxUnavailable
+from sai.sandbox.limits import Limits
 
 if TYPE_CHECKING:
     from sai.sandbox.runner import Run, Runner
 
-__all__ = ["Access", "Outcome", "Sandbox", "SandboxUnavailable", "check_command"]
+__all__ = ["Access", "Limits", "Outcome", "Sandbox", "SandboxUnavailable", "check_command"]
 
 MAX_JOBS = 8
 MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
@@ -28,6 +34,8 @@ class Outcome(NamedTuple):
     output: str
     timed_out: bool = False
     hint: str = ""
+    breach: str = ""
+    """The limit on disk, memory or processes that stopped it, in words."""
 
 
 def check_command(command: str) -> None:
@@ -38,13 +46,30 @@ def check_command(command: str) -> None:
 class Sandbox:
     """Nothing is set up before the first command. Any thread or event loop may use it, also after `close`."""
 
-    def __init__(self, policy: Policy, enabled: bool = True) -> None:
+    def __init__(self, policy: Policy, enabled: bool = True, limits: Limits | None = None) -> None:
         self.policy = policy
         self.enabled = enabled
+        self.limits = limits or Limits()
         self.jobs: dict[int, Run] = {}
         self._runner: Runner | None = None
         self._release: Callable[[], object] = lambda: None
         self._lock = threading.Lock()
+
+    @property
+    def mounts_views(self) -> bool:
+        """Whether a command can be shown another folder at the project's own path."""
+        return self.enabled and sys.platform == "linux"
+
+    def warm_up(self) -> None:
+        """Get ready for a first command in the background. That command reports whatever goes wrong."""
+
+        def work() -> None:
+            with suppress(ToolError):
+                if confinement := self._set_up().confinement:
+                    confinement.warm_up()
+
+        if not self._runner:
+            threading.Thread(target=work, daemon=True).start()
 
     async def problem(self) -> str | None:
         """Why no command can run, with the remedy."""
@@ -64,6 +89,10 @@ class Sandbox:
     ) -> Outcome:
         """`on_output` gets the latest output a few times a second. Past `limit` characters, both ends are kept."""
         check_command(command)
+        root = str(self.policy.root)
+        elsewhere = access.view if access.view and access.view.stands_apart else None
+        if elsewhere:
+            command = _inside(elsewhere, root, command)
         run = (await self._ready()).start(command, access, limit)
         deadline = time.monotonic() + timeout
         reported = 0
@@ -77,8 +106,11 @@ class Sandbox:
                 run.process.kill()
                 # Whoever looks at the project next must find it at rest.
                 await run.wait(2)
-        exit_code, hint = run.verdict() if run.process.ended.done() else (137, "")
-        return Outcome(124 if timed_out else exit_code, run.text(), timed_out, hint)
+        text = run.text().replace(elsewhere.folder, root) if elsewhere else run.text()
+        if not run.process.ended.done():
+            return Outcome(124, text, timed_out=True)
+        exit_code, hint = run.verdict()
+        return Outcome(124 if timed_out else exit_code, text, timed_out, hint, run.process.ended.result().breach)
 
     async def start_job(self, command: str, access: Access) -> int:
         """Start a command that goes on running, and return its number."""
@@ -106,6 +138,14 @@ class Sandbox:
 
         with self._lock:
             if not self._runner:
-                self._runner = Runner(self.policy, self.enabled)
+                self._runner = Runner(self.policy, self.enabled, self.limits)
                 self._release = weakref.finalize(self, self._runner.close)
             return self._runner
+
+
+def _inside(view: View, root: str, command: str) -> str:
+    """Where a view cannot be mounted at the project's path, the command goes to the view's own."""
+    steps = [f"cd {shlex.quote(view.folder)} || exit"]
+    if view.python_path:
+        steps.append(f"export PYTHONPATH={shlex.quote(':'.join(view.python_path))}${{PYTHONPATH:+:$PYTHONPATH}}")
+    return "\n".join([*steps, re.sub(rf"{re.escape(root)}(?![\w.-])", lambda _: view.folder, command)])

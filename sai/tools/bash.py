@@ -9,12 +9,13 @@ from sai.core.messages import Json, ToolSpec
 from sai.sandbox.sandbox import Access, Outcome, Sandbox, check_command
 from sai.tools import jobs
 from sai.tools.base import Tool, ToolContext, ToolOutput, object_schema
-from sai.tools.changing import review
 from sai.workspace.workspace import Workspace
 
 DEFAULT_SECONDS = 120
 MAX_SECONDS = 3600
 OUTPUT_LIMIT = 24_000
+
+_UNCOPIED = "; undo does not cover .git, installed packages, or ignored data over 200 MB"
 
 _SPEC = ToolSpec(
     "bash",
@@ -40,13 +41,15 @@ def bash_tool(workspace: Workspace, sandbox: Sandbox) -> Tool:
         async def progress(text: str) -> None:
             await context.emit(ToolProgress(context.call_id, text))
 
+        async def start(granted: Access) -> Outcome:
+            return await sandbox.run(command, granted, timeout, progress, OUTPUT_LIMIT)
+
         if access.write:
-            packages = access.packages or not sandbox.enabled
-            async with workspace.watch(packages) as watched:
-                outcome = await sandbox.run(command, access, timeout, progress, OUTPUT_LIMIT)
-            after = await review(workspace, watched, command, context, access.git, packages)
+            from sai.tools.reviewing import run_and_review
+
+            outcome, after = await run_and_review(workspace, command, access, sandbox.mounts_views, start, context)
         else:
-            outcome = await sandbox.run(command, access, timeout, progress, OUTPUT_LIMIT)
+            outcome = await start(access)
             after = await _record_refused_write(command, outcome, workspace, context) if writes else ToolOutput("")
         text = "\n".join(filter(None, (outcome.output.rstrip(), _status(outcome, timeout), outcome.hint, after.text)))
         return ToolOutput(text or "(no output)", bool(outcome.exit_code) or after.is_error, after.diff)
@@ -69,12 +72,12 @@ async def _authorize(
     write = context.gate.may_edit and not background and (bool(found.acting) or not confined)
     reasons = ["can destroy work"] if found.destroys else []
     if not confined:
-        unseen = ", and what it changes cannot be reviewed or undone" if background else ""
+        unseen = ", and what it changes cannot be reviewed or undone" if background else _UNCOPIED
         reasons.append(f"runs with no sandbox, so it can do all that you can{unseen}")
     if confined and network:
         reasons.append("gets the network, this machine's own services included")
     if confined and packages:
-        reasons.append("may change installed packages; undo takes back only a new folder of them")
+        reasons.append("may change installed packages")
     if confined and found.git:
         reasons.append("gets to read the whole repository and write to .git, except hooks and config")
     if reasons:

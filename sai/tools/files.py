@@ -65,10 +65,10 @@ def _read(workspace: Workspace, path: str, offset: int | None, limit: int | None
     start = max(len(lines) + offset, 0) if offset and offset < 0 else (offset or 1) - 1
     if lines and start >= len(lines):
         raise ToolError(f"{path} has only {len(lines)} lines")
-    workspace.seen[path] = data
     page = _page(lines[start : start + limit if limit and limit > 0 else None])
     stop = start + len(page)
     shown = "".join(page)
+    workspace.seen.note_read(path, data, None if page == lines else shown)
     if len(page) == len(lines):
         return ToolOutput(shown or "(empty file)")
     more = f"; for more, offset={stop + 1}" if stop < len(lines) else ""

@@ -45,9 +45,9 @@ class Hooks:
             await emit(Notice("warning", f"The end hook failed: {failure}"))
 
     async def _run(self, when: str, event: Json) -> str:
-        """What the first hook to fail said. What hooks change, as a formatter does, is undone with the request."""
+        """What the first hook to fail said. What a hook does to the request's files is undone with them."""
         for command in self.commands.get(when, ()):
-            async with self.workspace.watch():
+            async with self.workspace.writer.following(self.workspace.request):
                 if failure := await self._failure_of(command, {"hook": when, **event}):
                     return failure
         return ""

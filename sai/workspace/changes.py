@@ -16,7 +16,7 @@ MAX_COMPARED_LINES = 10_000
 
 
 class State(NamedTuple):
-    """An `opaque` thing (.git, dependencies, build output, a socket) is known to exist, and never looked into."""
+    """An `opaque` thing (.git, a folder of packages, a cache) is never looked into, and only moved whole."""
 
     kind: Literal["file", "link", "folder", "fifo", "opaque"]
     mode: int = 0
@@ -41,8 +41,8 @@ def is_folder(state: State | None) -> bool:
     return state is not None and state.kind == "folder"
 
 
-def holds_packages(state: State | None) -> bool:
-    return state is not None and state.packages
+def is_opaque(state: State | None) -> bool:
+    return state is not None and state.kind == "opaque"
 
 
 def text_of(data: bytes) -> str | None:
@@ -73,8 +73,6 @@ class Change:
         self.after = after
         self.content = content
         self.secret = secret
-        self.batch: Sequence[Change] = ()
-        """Everything that the same command changed, folders included."""
 
     def __repr__(self) -> str:
         return f"Change({self.path!r}, {self.verb})"
@@ -84,13 +82,27 @@ class Change:
         return "deleted" if not self.after else "changed" if self.before else "created"
 
     @property
+    def states(self) -> list[State]:
+        """Those of its two states that exist."""
+        return [state for state in (self.before, self.after) if state]
+
+    @property
     def is_structural(self) -> bool:
         """Whether it is about a mere folder, which is undone with the rest but has nothing to review."""
-        kinds = {state.kind for state in (self.before, self.after) if state}
+        kinds = {state.kind for state in self.states}
         return kinds <= {"folder", "opaque"} and name_of(self.path).lower() not in READ_ONLY_NAMES
 
     def to(self, before: State | None, after: State | None) -> "Change":
         return Change(self.path, before, after, self.content, self.secret)
+
+    def followed_by(self, later: "Change") -> "Change":
+        """The net change of the two."""
+
+        def content(digest: str) -> bytes | None:
+            data = later.content(digest)
+            return self.content(digest) if data is None else data
+
+        return Change(self.path, self.before, later.after, content, self.secret)
 
     def reversed(self) -> "Change":
         return self.to(self.after, self.before)
@@ -149,10 +161,11 @@ class Change:
         return None if text is None else with_lf(text)
 
 
-def new_packages(changes: Sequence[Change]) -> list[Change]:
-    """The folders of installed packages that were created, and not just moved."""
-    earlier = {change.before for change in changes}
-    return [each for each in changes if not each.before and each.after not in earlier and holds_packages(each.after)]
+def between(path: str, old: bytes | None, new: bytes | None, mode: int = 0o644) -> Change:
+    """The change of a file from one content to another, both in memory."""
+    before, after = (None if data is None else State("file", mode, digest_of(data)) for data in (old, new))
+    contents = {state.digest: data for state, data in ((before, old), (after, new)) if state}
+    return Change(path, before, after, contents.get)
 
 
 def _compare(old: list[str], new: list[str]) -> list[Hunk]:

@@ -1,181 +1,160 @@
-"""Every write to the project, made under the folder's lock and recorded so that it can be taken back."""
+"""Every write to the project: made under the folder's lock, and recorded first, so that it can be taken back."""
 
-import json
 import os
 import shutil
 import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from sai.core.errors import ToolError
 from sai.core.policy import Policy
-from sai.workspace.changes import Change, State, holds_packages, new_packages
-from sai.workspace.ignore import Ignore
-from sai.workspace.lock import POLL, FolderLock
-from sai.workspace.noise import is_noise
-from sai.workspace.request import Request, Row, UndoReport
-from sai.workspace.restore import Outcome, current, restore
-from sai.workspace.shelf import Shelf, prune_shelves
-from sai.workspace.snapshot import Snapshot
-from sai.workspace.store import SHELVES, Entry, Status, Store
-from sai.workspace.tree import Tree, draft_of, name_of, parents
+from sai.git.head import Head, head_of
+from sai.workspace import system
+from sai.workspace.changes import Change, State, is_folder, is_opaque
+from sai.workspace.lock import FolderLock
+from sai.workspace.report import Names, UndoReport, about_head
+from sai.workspace.request import Request, Role, Row
+from sai.workspace.restore import Keeping, Outcome, clear_drafts, restore
+from sai.workspace.shelf import Shelf
+from sai.workspace.states import state_for
+from sai.workspace.store import Entry, Intent, Status, Store
+from sai.workspace.tree import Tree, parents
 
-BATCH = 500
-HEARTBEAT = 0.04
+WRITING = "writing"
+"""A marker file, by which a request can tell that there is something to recover without opening the store."""
+MAX_STORED_AT_ONCE = 100_000_000
+
+Step = tuple[Change, Role | None]
+"""A change with no role is to a cache, and is not recorded."""
 
 
 class History:
-    """Its methods block. Marker files (`writing`, `command`, `swapped`) tell the lock's next holder about a crash."""
+    """Its methods block."""
 
-    def __init__(self, policy: Policy, folder: Path, lock: FolderLock, private: Callable[[str], bool]) -> None:
+    def __init__(self, policy: Policy, folder: Path, lock: FolderLock) -> None:
         self._policy = policy
         self._tree = Tree(policy.root)
         self._folder = folder
         self._lock = lock
-        self._private = private
         self._owner = os.urandom(8).hex()
         self._turn = threading.RLock()
-        self._command_ended: threading.Event | None = None
-        self._swapping = False
-        self._warming = True
         self._pruned_for = ""
-        self._package_times: dict[str, list[int]] = {}
 
     @cached_property
-    def _snapshot(self) -> Snapshot:
-        return Snapshot(self._policy, Store(self._folder), self._private)
-
-    @property
     def _store(self) -> Store:
-        return self._snapshot.store
+        return Store(self._folder)
 
     @contextmanager
-    def _held(self) -> Iterator[None]:
+    def held(self) -> Iterator[None]:
+        """Be the one writer, having finished what a crash left."""
         with self._lock, self._turn:
             try:
-                self.recover()
+                self._recover()
                 yield
             except OSError as error:
                 raise ToolError(f"cannot write in {self._policy.root} or {self._folder}: {error.strerror}") from error
 
-    def close(self) -> None:
-        self._warming = False
-        self.rest()
-
     def rest(self) -> None:
         """Give back the store's descriptors: a process may hold hundreds of idle agents."""
         with self._turn:
-            if "_snapshot" in vars(self):
+            if "_store" in vars(self):
                 self._store.close()
 
-    def warm_up(self, request: Request) -> None:
-        """Bring the snapshot up to date in batches, between which others get the lock."""
-        with self._held():
-            self._snapshot.load()
-        paths, opaque = self._snapshot.scan(self._ignore(request))
-        for start in range(0, len(paths), BATCH):
-            time.sleep(POLL * 1.5 if start else 0)
-            with self._held():
-                if request.commands or not self._warming:
-                    return
-                self._snapshot.load()
-                self._snapshot.update(paths[start : start + BATCH], opaque)
+    def change_of(self, row: Row) -> Change:
+        return Change(row.path, row.before, row.after, self._store.content, self._policy.is_secret(row.path))
 
-    def write(self, request: Request, path: str, expected: bytes | None, data: bytes) -> None:
-        with self._held():
-            self._prune(request)
-            found = self._snapshot.change(path, None, None)
-            before = current(self._snapshot, found)
-            if (before and self._store.content(before.digest)) != expected or (before and before.kind != "file"):
-                raise ToolError(f"{path} changed while this edit was waiting, so nothing was written; read it again")
-            missing = [folder for folder in parents(path) if not self._tree.stat(folder)]
-            made = [self._snapshot.change(folder, None, None) for folder in missing]
-            if before:
-                # Recorded ahead of the write, which a crash must not be able to separate from its record.
-                planned = found.to(before, before._replace(digest=self._store.add(data)))
-                self._record(request, [planned], {path})
-                found = planned
-            try:
-                for folder in missing:
-                    self._tree.make_folder(folder)
-                self._mark("writing", path)
-                self._tree.write(path, data, before.mode if before else None)
-            except OSError as error:
-                for folder in reversed(missing):
-                    with suppress(OSError):
-                        self._tree.remove(folder)
-                self._record(request, [found.reversed()], set())
-                raise ToolError(f"cannot write {path}: {error.strerror}; it is unchanged") from error
-            finally:
-                (self._folder / "writing").unlink(missing_ok=True)
-            if not before:
-                self._record(request, [each.to(None, current(self._snapshot, each)) for each in (*made, found)], {path})
+    def reopened(self, request_id: str, label: str) -> Request:
+        """A request that another process left unfinished."""
+        request = Request(label)
+        request.id = request_id
+        with self.held():
+            request.rows = {row.path: row for row in self._store.rows(request_id)}
+        return request
 
-    def before_command(self, request: Request, ended: threading.Event, packages: bool) -> None:
-        with self._held():
-            self._prune(request)
-            request.commands += 1
-            ignore = self._ignore(request)
-            self._snapshot.load()
-            paths, opaque = self._snapshot.scan(ignore)
-            self._snapshot.update(paths, opaque)
-            self._package_times = self._snapshot.package_times(opaque if packages else ())
-            ignore.freeze(self._snapshot.known)
-            if not ended.is_set():
-                self._mark("command", [self._entry(request), sorted(request.swapped)])
-                self._command_ended = ended
-                threading.Thread(target=self._beat, args=(ended,), daemon=True).start()
+    def shelved(self, request: Request, path: str, state: State) -> Path:
+        """Where a version that the request replaced is, if the store does not have it."""
+        return Shelf(self._folder, request.id).place_of(path, state)
 
-    def after_command(self, request: Request) -> list[Change]:
-        with self._held():
-            changes = self._collect(request)
-            self._note_installs(request)
-            return changes
+    def apply(
+        self, request: Request, steps: Sequence[Step], view: Tree | None = None, unkept: Collection[str] = ()
+    ) -> Outcome:
+        """Make these changes where the files are still as they expect. New content comes from them or from `view`."""
+        with self.held():
+            entry = self._entry(request)
+            rows = self._rows(request, steps)
+            disposable = self._disposable(request, steps, rows).union(unkept)
+            keeping = Keeping(self._store.has, Shelf(self._folder, entry.id), view, disposable)
+            changes = [self.change_of(_row(change, Role.QUIET)) for change, _ in steps]
+            with self._announced(entry, changes, rows, steps):
+                outcome = restore(self._tree, changes, keeping)
+                made = [rows[each.path]._replace(after=each.after) for each in outcome.made if each.path in rows]
+                self._record(request, made, keeping.shelf)
+            return outcome
 
-    def revert(self, request: Request, changes: Sequence[Change]) -> list[str]:
-        with self._held():
-            wanted = request.with_folders(changes)
-            entry = self._new_entry(f"what was reverted during: {request.label}")
-            outcome = self._shelf(entry).take_back(wanted)
-            self._set_aside(wanted, outcome)
-            self._record(request, outcome.made, set())
-            self._keep_for_redo(entry, outcome.made)
-            left = {*outcome.conflicts, *outcome.uncovered, *outcome.failed}
-            return [change.path for change in changes if change.path in left]
+    def adopt(self, request: Request, steps: Sequence[Step], originals: Tree | None = None) -> None:
+        """Record changes that are already made. What they replaced comes from them or from `originals`."""
+        with self.held():
+            rows, shelf = self._rows(request, steps), Shelf(self._folder, request.id)
+            disposable = self._disposable(request, steps, rows)
+            with self._store.transaction():
+                self._store_contents(steps)
+                wanted = [change.reversed() for change, _ in steps if change.path not in disposable]
+                self._shelve(wanted, originals, shelf)
+                self._record(request, list(rows.values()), shelf)
 
-    @contextmanager
-    def swapped(self, request: Request, changes: Sequence[Change]) -> Iterator[None]:
-        with self._lock:
-            with self._held():
-                net = request.with_folders([request.net.get(change.path, change) for change in changes])
-                entry = self._new_entry(request.label)
-                self._store.save(entry, "swapped", [Row(each.path, each.before, each.after) for each in net])
-                self._mark("swapped", entry)
-                self._swapping = True
-            made: list[Change] = []
-            try:
-                with self._held():
-                    made = restore(self._snapshot, [change.reversed() for change in net]).made
-                    request.swapped = {change.path for change in made}
-                yield
-            finally:
-                with self._held():
-                    self._swapping, request.swapped = False, set()
-                    # The request's work must come back even where the check, or the user, wrote meanwhile.
-                    forward = [each.to(current(self._snapshot, each), each.before) for each in made]
-                    displaced = [now for now, each in zip(forward, made, strict=True) if now.before != each.after]
-                    restore(self._snapshot, forward)
-                    written = self._new_entry(f"what was written during a check of: {request.label}")
-                    self._keep_for_redo(written, displaced)
-                    self._store.drop(entry)
-                    (self._folder / "swapped").unlink()
+    def take_back(self, request: Request, steps: Sequence[Step], originals: Tree) -> Outcome:
+        """Revert changes that are made but not recorded, so that `redo` can bring them back."""
+        with self.held():
+            entry = Entry(os.urandom(8).hex(), self._owner, f"what was reverted during: {request.label}")
+            rows = [_row(change, role) for change, role in steps if role is not None]
+            keeping = Keeping(self._store.has, Shelf(self._folder, entry.id), originals)
+            changes = [self.change_of(row).reversed() for row in rows]
+            self._store.save(entry, "undone", rows)
+            with self._announced(entry, changes, {}, steps):
+                return restore(self._tree, changes, keeping)
+
+    def offer(self, request: Request, steps: Sequence[Step], view: Tree) -> None:
+        """Keep changes that were not made, so that `redo` can make them."""
+        with self.held(), self._store.transaction():
+            entry = Entry(os.urandom(8).hex(), self._owner, f"what was not applied during: {request.label}")
+            shelf = Shelf(self._folder, entry.id)
+            self._store_contents(steps)
+            self._shelve([change for change, role in steps if role is not None], view, shelf)
+            rows = [_row(change, role) for change, role in steps if role is not None]
+            self._store.save(entry, "undone", rows, shelf.added_bytes)
+
+    def note_head(self, request: Request, earlier: Head | None) -> None:
+        """Record it if git's HEAD is no longer where it was before a command."""
+        now = head_of(self._policy.root)
+        if earlier and now != earlier:
+            with self.held():
+                self._store.save(self._entry(request), "done")
+                self._store.set_head(request.id, now, earlier)
+                request.moved_head = True
+                (self._folder / "idle").unlink(missing_ok=True)
+
+    def without_room(self, request: Request, steps: Sequence[Step]) -> list[str]:
+        """The paths whose old versions would have to be copied to another disk, if that cannot hold them all."""
+        if self._folder.stat().st_dev == self._policy.root.stat().st_dev:
+            return []
+        disposable = self._disposable(request, steps, self._rows(request, steps))
+        sizes = {}
+        for change, _ in steps:
+            if change.before and not is_folder(change.before) and change.path not in disposable:
+                with suppress(OSError):
+                    sizes[change.path] = system.size_of(self._policy.root / change.path)
+        excess = sum(sizes.values()) - shutil.disk_usage(self._folder).free * 0.9
+        largest = []
+        for path in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            if excess > 0:
+                largest.append(path)
+                excess -= sizes[path]
+        return largest
 
     def next_undo(self) -> str | None:
-        with self._held():
+        with self.held():
             self._store.prune()
             entry = self._store.latest("done", self._owner)
             return entry.label if entry else None
@@ -183,155 +162,150 @@ class History:
     def move(self, status: Status) -> UndoReport:
         """Undo the top entry that is `done`, or redo the top one that is `undone`."""
         undoing = status == "done"
-        with self._held():
+        with self.held():
             self._store.prune()
             entry = self._store.latest(status, self._owner)
             if not entry:
                 return UndoReport(summary=f"Nothing to {'undo' if undoing else 'redo'}.")
-            rows = self._store.rows(entry)
-            changes = [self._snapshot.change(row.path, row.before, row.after) for row in rows]
-            shelf, created = self._shelf(entry), {change.path for change in new_packages(changes)}
-            outcome = shelf.take_back(changes) if undoing else shelf.bring_back(changes)
-            if outcome.failed:
-                path, reason = min(outcome.failed.items())
-                raise ToolError(f"could not restore {path!r}: {reason}; put that right, and run this again to finish")
-            # A folder is known by its inode, which is new if the shelf is on another disk.
-            back = [Row(c.path, None, c.after) for c in outcome.made if c.path in created and c.after]
-            self._store.save(entry, "undone" if undoing else "done", back)
-        shown = {row.path for row in rows if row.shown}
-        shown -= {folder for path in shown for folder in parents(path)}
-        return UndoReport(
-            entry.label,
-            [change.path for change in outcome.made if change.path in shown],
-            sorted(shown.intersection(outcome.conflicts)),
-            sorted(shown.intersection(outcome.uncovered) | {row.path for row in rows if row.partial}),
-            f"{'Undid' if undoing else 'Redid'}: {entry.label}",
-        )
+            rows = self._store.rows(entry.id)
+            outcome = self._replay(entry, rows, undoing)
+            left_at, moved_from = self._store.heads(entry)
+        names, head = Names(rows), head_of(self._policy.root)
+        uncovered = names.of([*outcome.uncovered, *(row.path for row in rows if row.partial)])
+        notes = about_head(moved_from, left_at, head) if undoing else []
+        if notes and moved_from:
+            uncovered = sorted({*uncovered, ".git"})
+        if undoing and any(row.role == Role.PRESUMED for row in rows):
+            notes.append("A command ran in place. If you saved any of these meanwhile, `sai redo` brings it back.")
+        restored = names.of(change.path for change in outcome.made)
+        summary = f"{'Undid' if undoing else 'Redid'}: {entry.label}"
+        return UndoReport(entry.label, restored, names.of(outcome.conflicts), uncovered, summary, notes)
 
-    def recover(self) -> None:
-        """Finish what a crash left. Call with the lock held."""
-        if path := _read_marker(self._folder / "writing"):
-            with suppress(OSError):
-                self._tree.remove(draft_of(path))
-            (self._folder / "writing").unlink()
-        command, swapped = self._folder / "command", self._folder / "swapped"
-        if (not self._command_ended or self._command_ended.is_set()) and (note := _read_marker(command)):
-            fields, paths = note
-            request = Request("")
-            request.id, _, request.label = fields
-            request.swapped = set(paths)
-            self._adopt(request, self._store.rows(Entry(*fields)))
-            self._collect(request, command.stat().st_mtime + 2 * HEARTBEAT)
-        if not self._swapping and (note := _read_marker(swapped)):
-            entry = Entry(*note)
-            rows = self._store.rows(entry)
-            if restore(self._snapshot, [self._snapshot.change(*row[:3]) for row in rows]).failed:
-                self._store.save(entry, "undone")
-            else:
-                self._store.drop(entry)
-            swapped.unlink()
+    def _replay(self, entry: Entry, rows: list[Row], backwards: bool) -> Outcome:
+        # A new repository may hold the user's commits by now.
+        repositories = [row.path for row in rows if self._policy.is_read_only(row.path) and backwards]
+        phases = _in_phases([row for row in rows if row.path not in repositories])
+        changes = [[self.change_of(row) for row in phase] for phase in phases]
+        if backwards:
+            changes = [[change.reversed() for change in phase] for phase in reversed(changes)]
+        keeping = Keeping(self._store.has, Shelf(self._folder, entry.id))
+        outcome = Outcome([], [], repositories, {})
+        with self._announced(entry, [change for phase in changes for change in phase], {}, ()):
+            for phase in changes:
+                outcome.extend(restore(self._tree, phase, keeping))
+            # What comes back from another disk has a new inode.
+            made = {change.path: change.reversed() if backwards else change for change in outcome.made}
+            rows = [_with_states(row, made[row.path], backwards) for row in rows if row.path in made]
+            status: Status = "undone" if backwards != bool(outcome.failed) else "done"
+            self._store.save(entry, status, rows, keeping.shelf.added_bytes)
+        if outcome.failed:
+            path, reason = min(outcome.failed.items())
+            raise ToolError(f"could not restore {path!r}: {reason}; put that right, and run this again to finish")
+        return outcome
 
-    def _collect(self, request: Request, died: float | None = None) -> list[Change]:
-        """Record what the running command changed, and return all of it but caches and build output."""
-        ignore = self._ignore(request)
-        self._snapshot.load()
+    @contextmanager
+    def _announced(
+        self, entry: Entry, changes: Sequence[Change], rows: dict[str, Row], steps: Sequence[Step]
+    ) -> Iterator[None]:
+        """Inside, the disk holds what is about to be written. If the block fails, the next writer records it."""
+        intended = [rows.get(change.path) or _row(change, Role.QUIET) for change in changes]
+        (self._folder / WRITING).touch(0o600)
+        with self._store.transaction(durable=True):
+            self._store_contents(steps)
+            self._store.announce(Intent(entry, intended, list(rows)))
+        yield
+        self._store.announce(None)
+        (self._folder / WRITING).unlink()
+
+    def _recover(self) -> None:
+        """Record what an interrupted write had done, by looking."""
+        intent = self._store.announced()
+        if intent is None:
+            return
+        shelf = Shelf(self._folder, intent.entry.id)
+        changes = {row.path: self.change_of(row) for row in intent.rows}
+        clear_drafts(self._tree, list(changes.values()), Keeping(self._store.has, shelf))
+        earlier, recorded = {row.path: row for row in self._store.rows(intent.entry.id)}, set(intent.recorded)
+        rows = []
+        for row in (row for row in intent.rows if row.path in recorded):
+            now = state_for(changes[row.path], self._tree)
+            known = earlier.get(row.path)
+            if now != row.before and not (known and known.after == row.after):
+                rows.append(row._replace(after=now and row.after).after_earlier(known))
         with self._store.transaction():
-            batch = self._snapshot.command_changes(ignore)
-            first = {change.path: change for change in batch} | request.net
+            if rows:
+                self._store.save(intent.entry, "done", rows, shelf.added_bytes)
+                (self._folder / "idle").unlink(missing_ok=True)
+            self._store.announce(None)
+        (self._folder / WRITING).unlink(missing_ok=True)
 
-            def is_new(path: str) -> bool:
-                return path in first and not first[path].before
+    def _rows(self, request: Request, steps: Sequence[Step]) -> dict[str, Row]:
+        return {
+            change.path: _row(change, role)
+            for change, role in steps
+            if role is not None and not request.created_folder_around(change.path)
+        }
 
-            shown = [
-                change
-                for change in batch
-                if change.path in request.shown or not is_noise(change, self._policy, ignore, is_new)
-            ]
-            for change in batch:
-                change.batch = batch
-                status = died and change.after and change.after.kind != "folder" and self._tree.stat(change.path)
-                if died and status and status.st_ctime > died:
-                    change.after = State("file", 0, "written after the crash")  # so undo reports a conflict
-            self._record(request, batch, {change.path for change in shown})
-        (self._folder / "command").unlink(missing_ok=True)
-        return shown
+    def _disposable(self, request: Request, steps: Sequence[Step], rows: dict[str, Row]) -> set[str]:
+        """The paths whose old version undo will never want: it is a cache, or the request's own earlier work."""
+        originals = request.originals()
 
-    def _note_installs(self, request: Request) -> None:
-        """Packages that changed in place get an earlier state that the store lacks, so that undo names them."""
-        for path, times in self._snapshot.package_times(self._package_times).items():
-            earlier = request.net.get(path)
-            if times != self._package_times[path] and not (earlier and not earlier.before):
-                lost = State("opaque", 0, "before the install", packages=True)
-                rows = [Row(path, lost, self._store.scanned(path))]
-                self._store.save(self._entry(request), "done", rows)
-                self._adopt(request, rows)
+        def is_own(change: Change) -> bool:
+            earlier = request.rows.get(change.path)
+            return earlier is not None and earlier.after == change.before and change.before not in originals
 
-    def _record(self, request: Request, changes: Sequence[Change], shown: set[str]) -> None:
-        rows = [request.row_for(each, each.path in shown) for each in changes if each.path not in request.swapped]
-        if rows:
-            self._store.save(self._entry(request), "done", rows)
-        self._adopt(request, rows)
-        if shown:
+        return {change.path for change, _ in steps if change.path not in rows or is_own(change)}
+
+    def _store_contents(self, steps: Sequence[Step]) -> None:
+        """Both sides of what is reviewed, for diffs and old views. Whatever does not fit goes to the shelf instead."""
+        room = MAX_STORED_AT_ONCE
+        for change, role in steps:
+            for state in change.states if role and role.is_work else ():
+                data = None if self._store.has(state.digest) else change.content(state.digest)
+                if data is not None and len(data) <= room:
+                    self._store.keep(state.digest, data)
+                    room -= len(data) if len(data) > MAX_STORED_AT_ONCE / 1000 else 0
+
+    def _shelve(self, changes: Sequence[Change], source: Tree | None, shelf: Shelf) -> None:
+        """Keep the `after` version of each change, which `source` holds."""
+        for change in changes if source else ():
+            state = change.after
+            is_wanted = state and not is_folder(state) and not self._store.has(state.digest)
+            if source and state and is_wanted and state_for(change, source) == state:
+                shelf.put(source.root / change.path, change.path, state)
+        shelf.sync()
+
+    def _record(self, request: Request, rows: Sequence[Row], shelf: Shelf) -> None:
+        net = [row.after_earlier(request.rows.get(row.path)) for row in rows]
+        request.rows.update((row.path, row) for row in net)
+        if net:
+            with self._store.transaction():
+                self._store.save(self._entry(request), "done", net, shelf.added_bytes)
+                self._store.set_head(request.id, head_of(self._policy.root))
+        if any(row.role for row in net):
             (self._folder / "idle").unlink(missing_ok=True)
 
-    def _adopt(self, request: Request, rows: Sequence[Row]) -> None:
-        request.net.update((row.path, self._snapshot.change(row.path, row.before, row.after)) for row in rows)
-        request.shown.update(row.path for row in rows if row.shown)
-        request.partial.update(row.path for row in rows if row.partial)
-
-    def _set_aside(self, changes: Sequence[Change], outcome: Outcome) -> None:
-        """A new .git is not in the store, so it cannot be deleted; it is moved out of the project instead."""
-        for change in changes:
-            guarded = self._policy.is_read_only(name_of(change.path)) and not change.before
-            if guarded and change.path in (*outcome.uncovered, *outcome.conflicts):
-                source = self._policy.root / change.path
-                if source.parent == source.parent.resolve():
-                    shutil.move(source, self._folder / f"reverted-{time.time_ns()}{name_of(change.path)}")
-                    for paths in (outcome.uncovered, outcome.conflicts):
-                        paths[:] = [path for path in paths if change.path not in (path, *parents(path))]
-                    outcome.made.append(change.reversed())
-
-    def _shelf(self, entry: Entry) -> Shelf:
-        return Shelf(self._snapshot, self._folder / SHELVES / entry.id)
-
-    def _keep_for_redo(self, entry: Entry, made: Sequence[Change]) -> None:
-        """Let `redo` bring back what these changes replaced."""
-        rows = [Row(c.path, c.after, c.before, not c.is_structural or holds_packages(c.before)) for c in made]
-        if rows:
-            self._store.save(entry, "undone", rows)
-
-    def _ignore(self, request: Request) -> Ignore:
-        """The rules as they were before the request, which its commands therefore cannot change."""
-        if not request.ignore:
-            edited = [change for change in request.changes() if name_of(change.path) == ".gitignore"]
-            request.ignore = Ignore(self._tree, {each.path: (each.old_text() or "").encode() for each in edited})
-        return request.ignore
-
-    def _prune(self, request: Request) -> None:
+    def _entry(self, request: Request) -> Entry:
         if self._pruned_for != request.id:
             self._pruned_for = request.id
             self._store.prune()
-            prune_shelves(self._folder / SHELVES)
-
-    def _new_entry(self, label: str) -> Entry:
-        return Entry(os.urandom(8).hex(), self._owner, label)
-
-    def _entry(self, request: Request) -> Entry:
         return Entry(request.id, self._owner, request.label)
 
-    def _mark(self, name: str, note: object) -> None:
-        (self._folder / name).touch(0o600)
-        with (self._folder / name).open("r+") as file:  # "w" would truncate, which makes ext4 flush on close
-            file.truncate(file.write(json.dumps(note)))
 
-    def _beat(self, ended: threading.Event) -> None:
-        """The marker's time says when sai died, which tells a command's changes from the user's later ones."""
-        while not ended.wait(HEARTBEAT):
-            with suppress(OSError):
-                os.utime(self._folder / "command")
+def _row(change: Change, role: Role) -> Row:
+    return Row(change.path, change.before, change.after, role)
 
 
-def _read_marker(path: Path) -> Any:
-    """A torn marker counts as none: what it announces had not begun."""
-    with suppress(FileNotFoundError, ValueError):
-        return json.loads(path.read_bytes())
+def _with_states(row: Row, made: Change, backwards: bool) -> Row:
+    return row._replace(before=made.before) if backwards else row._replace(after=made.after)
+
+
+def _in_phases(rows: list[Row]) -> list[list[Row]]:
+    """What changed inside a folder before it went, then the rest, then what changed inside one after it came."""
+    went = {row.path for row in rows if is_opaque(row.before) or (row.before and is_opaque(row.after))}
+    came = {row.path for row in rows if is_opaque(row.after)}
+    phases: list[list[Row]] = [[], [], []]
+    for row in rows:
+        around = parents(row.path)
+        phases[0 if not went.isdisjoint(around) else 1 if came.isdisjoint(around) else 2].append(row)
+    return phases

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from sai.core.decoding import decode
@@ -20,18 +20,14 @@ class Ignore:
 
     def __init__(self, tree: Tree, earlier: Mapping[str, bytes] | None = None) -> None:
         self._tree = tree
-        self._files = dict(earlier or {})
-        self._frozen = False
+        self._earlier = dict(earlier or {})
         self._rules: dict[str, list[tuple[int, list[Rule]]]] = {}
 
-    def freeze(self, paths: Iterable[str]) -> None:
-        """Read the ignore files among `paths` now, and none later."""
-        if not self._frozen:
-            for path in paths:
-                if path.endswith(".gitignore"):
-                    self._read(path)
-            self._outer_files  # noqa: B018
-            self._frozen = True
+    def assume(self, path: str, data: bytes) -> None:
+        """Take this for the text of a .gitignore, unless an earlier one was given."""
+        if path not in self._earlier:
+            self._earlier[path] = data
+            self._rules.clear()
 
     def ignores(self, path: str) -> bool:
         return any(self.matches(f"{folder}/") for folder in parents(path.rstrip("/"))) or self.matches(path)
@@ -63,9 +59,7 @@ class Ignore:
         return self._rules[folder]
 
     def _read(self, path: str) -> bytes:
-        if path not in self._files and not self._frozen:
-            self._files[path] = _bytes(self._tree, path, MAX_RULES_BYTES)
-        return self._files.get(path, b"")
+        return self._earlier[path] if path in self._earlier else _bytes(self._tree, path, MAX_RULES_BYTES)
 
     @cached_property
     def _repository(self) -> tuple[Tree, str]:

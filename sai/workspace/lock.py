@@ -53,6 +53,12 @@ class FolderLock:
     async def __aexit__(self, *error: object) -> None:
         self.release()
 
+    @property
+    def is_held(self) -> bool:
+        """Whether this task has it."""
+        mine = self._mine.get()
+        return bool(mine and mine[-1].users)
+
     def try_acquire(self) -> bool:
         mine = self._mine.get()
         with self._guard:

@@ -1,66 +1,57 @@
-"""New folders of installed packages. They are too large for the store, so undo moves them here whole."""
+"""What undo keeps without reading it: large files, build output and whole folders of packages."""
 
+import errno
 import os
-import shutil
-import time
-from collections.abc import Sequence
 from pathlib import Path
 
-from sai.workspace import store
-from sai.workspace.changes import Change, digest_of, new_packages
-from sai.workspace.restore import Outcome, current, restore
-from sai.workspace.snapshot import Snapshot
+from sai.workspace import system
+from sai.workspace.changes import State, digest_of
 
-MAX_SHELVES = 3
+SHELVES = "shelves"
 
 
 class Shelf:
-    """`folder` belongs to one entry of the store. Both methods also restore the changes that are no such folders."""
+    """The shelf of one entry of the history, in the state folder `store`."""
 
-    def __init__(self, snapshot: Snapshot, folder: Path) -> None:
-        self._snapshot = snapshot
-        self._folder = folder
+    def __init__(self, store: Path, entry_id: str) -> None:
+        self.folder = store / SHELVES / entry_id
+        self.added_bytes = 0
+        self._copies: list[Path] = []
 
-    def take_back(self, changes: Sequence[Change]) -> Outcome:
-        packages, moved = new_packages(changes), []
-        found = {change: state for change in packages if (state := current(self._snapshot, change))}
-        for change, state in found.items():
-            if state == change.after:
-                shutil.rmtree(self._place(change), ignore_errors=True)
-                self._folder.mkdir(0o700, parents=True, exist_ok=True)
-                shutil.move(self._snapshot.tree.root / change.path, self._place(change))
-                moved.append(change)
-        if moved:
-            prune_shelves(self._folder.parent)
-        outcome = restore(self._snapshot, [change.reversed() for change in changes if change not in packages])
-        outcome.made.extend(change.reversed() for change in moved)
-        outcome.conflicts.extend(change.path for change in found if change not in moved)
-        return outcome
+    def place_of(self, path: str, state: State) -> Path:
+        """Where this version of a path is kept. An opaque thing is the same one wherever it has moved."""
+        key = state.digest if state.kind == "opaque" else f"{path}\0{state.digest}"
+        return self.folder / digest_of(os.fsencode(key))
 
-    def bring_back(self, changes: Sequence[Change]) -> Outcome:
-        packages = new_packages(changes)
-        outcome = restore(self._snapshot, [change for change in changes if change not in packages])
-        for change in packages:
-            path, state = self._snapshot.tree.root / change.path, current(self._snapshot, change)
-            if state == change.after:
-                continue
-            if state or path.parent != path.parent.resolve():
-                outcome.conflicts.append(change.path)
-            elif not self._place(change).exists():
-                outcome.uncovered.append(change.path)
-            else:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(self._place(change), path)
-                outcome.made.append(change.to(None, current(self._snapshot, change)))
-        return outcome
+    def holds(self, path: str, state: State) -> bool:
+        return os.path.lexists(self.place_of(path, state))
 
-    def _place(self, change: Change) -> Path:
-        return self._folder / digest_of(os.fsencode(change.path))
+    def put(self, source: Path, path: str, state: State) -> None:
+        """Move `source` here. From another disk it is copied, and must stay until `sync` has returned."""
+        place = self.place_of(path, state)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        system.remove_tree(place)
+        try:
+            os.rename(source, place)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            self._copy(source, place)
+        self.added_bytes += system.size_of(place)
 
+    def sync(self) -> None:
+        copied = [*self._copies, *(inner for copy in self._copies if copy.is_dir() for inner in copy.rglob("*"))]
+        if copied or self.added_bytes:
+            system.sync([*copied, self.folder, self.folder.parent], self.folder)
+        self._copies.clear()
 
-def prune_shelves(folder: Path) -> None:
-    """Keep the latest few of the shelves in `folder`, for as long as the store keeps an entry."""
-    shelves = sorted(((each.stat().st_mtime, each) for each in folder.glob("*")), reverse=True)
-    for rank, (used, shelf) in enumerate(shelves):
-        if rank >= MAX_SHELVES or used < time.time() - store.MAX_AGE:
-            shutil.rmtree(shelf, ignore_errors=True)
+    def _copy(self, source: Path, place: Path) -> None:
+        """Under another name at first, so that half a copy is never taken for the whole."""
+        unfinished = place.with_suffix(".part")
+        try:
+            system.remove_tree(unfinished)
+            system.copy_tree(source, unfinished)
+            unfinished.rename(place)
+        finally:
+            system.remove_tree(unfinished)
+        self._copies.append(place)

@@ -1,4 +1,4 @@
-"""One project's undo data in SQLite: file contents, the last scan, and the changes of each request."""
+"""One project's undo data in SQLite: the changes of each request, and the contents that they replaced."""
 
 import json
 import os
@@ -14,40 +14,52 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from sai.core.errors import ToolError
-from sai.workspace.changes import State, digest_of
-from sai.workspace.request import Row
+from sai.git.head import Head
+from sai.workspace.changes import State
+from sai.workspace.request import Role, Row
+from sai.workspace.shelf import SHELVES
+from sai.workspace.system import remove_tree
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 500_000_000
+MAX_SHELVED_BYTES = 20_000_000_000
 MAX_ENTRIES = 200
 MAX_AGE = 30 * 86400
 FILE_NAME = "store.sqlite"
-SHELVES = "shelves"
 
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
 PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE contents (digest TEXT UNIQUE, data BLOB);
-CREATE TABLE scanned (path BLOB PRIMARY KEY, signature INTEGER, state TEXT) WITHOUT ROWID;
-CREATE TABLE scans (count INTEGER);
-CREATE TABLE entries (id TEXT PRIMARY KEY, owner TEXT, label TEXT, status TEXT, time REAL);
+CREATE TABLE entries (
+    id TEXT PRIMARY KEY, owner TEXT, label TEXT, status TEXT, time REAL, head TEXT, moved_from TEXT,
+    shelved INTEGER DEFAULT 0
+);
 CREATE TABLE changes (
-    entry TEXT REFERENCES entries ON DELETE CASCADE, path BLOB, before TEXT, after TEXT, shown INTEGER, partial INTEGER,
+    entry TEXT REFERENCES entries ON DELETE CASCADE, path BLOB, before TEXT, after TEXT, role INTEGER, partial INTEGER,
     PRIMARY KEY (entry, path)
 ) WITHOUT ROWID;
-INSERT INTO scans VALUES (0);
+CREATE TABLE journal (note TEXT);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
 
-Status = Literal["done", "undone", "swapped"]
+Status = Literal["done", "undone"]
 
 
 class Entry(NamedTuple):
     id: str
     owner: str
     label: str
+
+
+class Intent(NamedTuple):
+    """Writes that are about to be made. Those to the `recorded` paths are to become part of the entry."""
+
+    entry: Entry
+    rows: list[Row]
+    recorded: list[str]
 
 
 class Store:
@@ -67,13 +79,17 @@ class Store:
             db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
             self._disconnect = weakref.finalize(self, db.close)
             self._disconnect.atexit = False
-            db.executescript("PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON")
+            db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if not version:
                 db.executescript(_SCHEMA)
+            elif version == 1:
+                from sai.workspace.migration import migrate
+
+                migrate(db, self._path.parent)
             elif version != VERSION:
                 raise ToolError(f"{self._path} has format {version}, not {VERSION}; upgrade sai, or delete that file")
-            db.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4000000")
+            db.executescript("PRAGMA journal_size_limit = 4000000")
         return db
 
     def close(self) -> None:
@@ -83,10 +99,12 @@ class Store:
                 self._disconnect()
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, durable: bool = False) -> Iterator[None]:
+        """One that is `durable` has reached the disk when it ends."""
         if self._db.in_transaction:
             yield
             return
+        self._run(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         with self._explained(), self._db:
             self._run("BEGIN")
             yield
@@ -104,67 +122,71 @@ class Store:
     def keep(self, digest: str, data: bytes) -> None:
         self._run("INSERT OR IGNORE INTO contents VALUES (?, ?)", digest, data)
 
-    def add(self, data: bytes) -> str:
-        self.keep(digest := digest_of(data), data)
-        return digest
+    def announce(self, intent: Intent | None) -> None:
+        self._run("DELETE FROM journal")
+        if intent:
+            self._run("INSERT INTO journal VALUES (?)", json.dumps(intent))
 
-    def scan_count(self) -> int:
-        return int(self._value("SELECT count FROM scans"))
+    def announced(self) -> Intent | None:
+        note = self._value("SELECT note FROM journal")
+        if note is None:
+            return None
+        entry, rows, recorded = json.loads(note)
+        return Intent(Entry(*entry), [_row(*row) for row in rows], recorded)
 
-    def count_scan(self) -> int:
-        self._run("UPDATE scans SET count = count + 1")
-        return self.scan_count()
-
-    def signatures(self) -> dict[str, int]:
-        with self._guard, self._explained():
-            return {os.fsdecode(path): each for path, each in self._db.execute("SELECT path, signature FROM scanned")}
-
-    def scanned(self, path: str) -> State | None:
-        return _state(self._value("SELECT state FROM scanned WHERE path = ?", os.fsencode(path)))
-
-    def set_scanned(self, path: str, signature: int, state: State | None) -> None:
-        if state:
-            self._run("REPLACE INTO scanned VALUES (?, ?, ?)", os.fsencode(path), signature, json.dumps(state))
-        else:
-            self._run("DELETE FROM scanned WHERE path = ?", os.fsencode(path))
-
-    def save(self, entry: Entry, status: Status, rows: Iterable[Row] = ()) -> None:
-        """Put the entry on top of those with this status, and update these of its rows."""
+    def save(self, entry: Entry, status: Status, rows: Iterable[Row] = (), shelved: int = 0) -> None:
+        """Put the entry on top of those with this status, update these of its rows, and add to its shelf's size."""
         with self.transaction():
             self._run(
-                "INSERT INTO entries VALUES (?, ?, ?, ?, ?)"
-                " ON CONFLICT DO UPDATE SET status = excluded.status, time = excluded.time",
+                "INSERT INTO entries (id, owner, label, status, time, shelved) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT"
+                " DO UPDATE SET status = excluded.status, time = excluded.time, shelved = shelved + excluded.shelved",
                 *(entry.id, entry.owner, json.dumps(entry.label), status),
                 max(time.time(), (self._value("SELECT max(time) FROM entries") or 0) + 0.001),
+                shelved,
             )
-            for path, before, after, shown, partial in rows:
+            for path, before, after, role, partial in rows:
                 key = (entry.id, os.fsencode(path))
                 if before == after:
                     self._run("DELETE FROM changes WHERE entry = ? AND path = ?", *key)
                 else:
                     states = (json.dumps(before), json.dumps(after))
-                    self._run("REPLACE INTO changes VALUES (?, ?, ?, ?, ?, ?)", *key, *states, shown, partial)
+                    self._run("REPLACE INTO changes VALUES (?, ?, ?, ?, ?, ?)", *key, *states, int(role), partial)
+
+    def set_head(self, entry_id: str, head: Head | None, moved_from: Head | None = None) -> None:
+        """Where the entry left git's HEAD. Only the first place that it moved it from is kept."""
+        self._run(
+            "UPDATE entries SET head = ?, moved_from = ifnull(moved_from, ?) WHERE id = ?",
+            *(json.dumps(head), moved_from and json.dumps(moved_from), entry_id),
+        )
+
+    def heads(self, entry: Entry) -> list[Head | None]:
+        """Where it left HEAD, and where it moved it from."""
+        (texts,) = self._run("SELECT head, moved_from FROM entries WHERE id = ?", entry.id)
+        return [fields and Head(*fields) for fields in (json.loads(text or "null") for text in texts)]
 
     def latest(self, status: Status, owner: str = "") -> Entry | None:
-        """The top entry that has changes to show. Those of `owner` come first."""
+        """The top entry that has something to name. Those of `owner` come first."""
         found = self._run(
             "SELECT id, owner, label FROM entries WHERE status = ?"
-            " AND EXISTS (SELECT 1 FROM changes WHERE entry = id AND shown) ORDER BY owner = ? DESC, time DESC LIMIT 1",
+            " AND (EXISTS (SELECT 1 FROM changes WHERE entry = id AND role) OR status = 'done' AND moved_from != head)"
+            " ORDER BY owner = ? DESC, time DESC LIMIT 1",
             *(status, owner),
         )
         return next((Entry(key, whose, json.loads(label)) for key, whose, label in found), None)
 
-    def rows(self, entry: Entry) -> list[Row]:
-        found = self._run("SELECT path, before, after, shown, partial FROM changes WHERE entry = ?", entry.id)
-        return [Row(os.fsdecode(path), _state(old), _state(new), *flags) for path, old, new, *flags in found]
-
-    def drop(self, entry: Entry) -> None:
-        self._run("DELETE FROM entries WHERE id = ?", entry.id)
+    def rows(self, entry_id: str) -> list[Row]:
+        found = self._run("SELECT path, before, after, role, partial FROM changes WHERE entry = ?", entry_id)
+        return [_row(os.fsdecode(path), json.loads(old), json.loads(new), *flags) for path, old, new, *flags in found]
 
     def prune(self) -> None:
-        """Forget what has expired, then the oldest entries until the store is well within its cap."""
-        entries = self._run("SELECT id, time FROM entries ORDER BY time DESC")
-        kept = [key for key, moved in entries[:MAX_ENTRIES] if moved > time.time() - MAX_AGE]
+        """Forget what has expired, then the oldest entries until the rest fit. The latest always stays."""
+        entries = self._run("SELECT id, time, shelved FROM entries ORDER BY time DESC")
+        room = min(MAX_SHELVED_BYTES, shutil.disk_usage(self._path.parent).free + sum(each[2] for each in entries) // 2)
+        kept: list[str] = []
+        for key, moved, shelved in entries[:MAX_ENTRIES]:
+            room -= shelved
+            if moved > time.time() - MAX_AGE and (room >= 0 or not kept):
+                kept.append(key)
         if len(kept) < len(entries) or self.size() > MAX_BYTES / 2:
             self._keep_only(kept)
         while len(kept) > 1 and self.size() > MAX_BYTES * 0.95:
@@ -175,8 +197,11 @@ class Store:
         self._run("DELETE FROM entries WHERE id NOT IN (SELECT value FROM json_each(?))", json.dumps(entries))
         self._run(
             "DELETE FROM contents WHERE digest NOT IN (SELECT ifnull(json_extract(state, '$[2]'), '') FROM"
-            " (SELECT state FROM scanned UNION ALL SELECT before FROM changes UNION ALL SELECT after FROM changes))"
+            " (SELECT before AS state FROM changes UNION ALL SELECT after FROM changes))"
         )
+        for shelf in self._path.with_name(SHELVES).glob("*"):
+            if shelf.name not in entries:
+                remove_tree(shelf)
 
     def _run(self, sql: str, *values: object) -> list[Any]:
         with self._guard:
@@ -199,9 +224,8 @@ class Store:
         return ToolError(f"cannot use the undo store ({error}); free some disk space, or delete {self._path.parent}")
 
 
-def _state(text: str | None) -> State | None:
-    fields = json.loads(text or "null")
-    return State(*fields) if fields else None
+def _row(path: str, before: Any, after: Any, role: int, partial: int) -> Row:
+    return Row(path, before and State(*before), after and State(*after), Role(role), bool(partial))
 
 
 def _remove_abandoned(folder: Path) -> None:

@@ -1,11 +1,11 @@
 """The project folder, as tools and requests see it."""
 
-import asyncio
 import os
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager, suppress
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,15 +14,15 @@ from sai.core.decoding import with_lf
 from sai.core.errors import ToolError
 from sai.core.places import own_folders, project_key, state_folder
 from sai.core.policy import READ_ONLY_NAMES, Policy
-from sai.core.threads import in_thread
-from sai.workspace.changes import Change, text_of
+from sai.workspace.changes import Change, between, text_of
 from sai.workspace.ignore import Ignore
-from sai.workspace.lock import FolderLock
-from sai.workspace.request import Request, UndoReport, Watched
+from sai.workspace.report import UndoReport
+from sai.workspace.request import Request
+from sai.workspace.seen import Seen
 from sai.workspace.tree import Tree, name_of, parents
 
 if TYPE_CHECKING:
-    from sai.workspace.history import History
+    from sai.workspace.writer import Writer
 
 MAX_READ_BYTES = 50_000_000
 
@@ -30,18 +30,22 @@ MAX_READ_BYTES = 50_000_000
 class Workspace:
     """Paths are relative to `root`. Nothing is opened, scanned or stored until it is needed."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, overlay: bool = True, reports: Sequence[str] = ()) -> None:
+        """`overlay` allows overlay mounts. `reports` are globs of the files that the check may leave in the project."""
         self.policy = policy
         self.root = policy.root
+        self.overlay = overlay
+        self.reports = reports
         self.tree = Tree(policy.root)
-        self.seen: dict[str, bytes] = {}
-        """Each file as the model last knew it."""
-        self._request = Request("")
+        self.seen = Seen()
+        self.request = Request("")
+        self.renaming_commands: set[str] = set()
+        """Those that were seen to need a clone."""
         self._idle: bool | None = None
         """Whether this object's last request changed nothing; None before its first."""
-        self._prepared = False
+        self._supposed: ContextVar[Mapping[str, Change]] = ContextVar("supposed")
         self._opening = threading.RLock()
-        self._opened: tuple[FolderLock, History] | None = None
+        self._writer: Writer | None = None
 
     def resolve(self, path: str, write: bool = False) -> str:
         """Where `path` really is, links followed; "." for the root."""
@@ -65,6 +69,8 @@ class Workspace:
 
     def read_bytes(self, path: str) -> bytes:
         path = self.resolve(path)
+        if (supposed := self.supposed.get(path)) and supposed.after:
+            return supposed.content(supposed.after.digest) or b""
         try:
             data, status = self.tree.read(path, MAX_READ_BYTES)
         except FileNotFoundError as error:
@@ -96,8 +102,9 @@ class Workspace:
         )
         return {path for path, status in linked.items() if inside[status.st_ino] < status.st_nlink}
 
-    def mark_seen(self, path: str) -> None:
-        self.seen[self.resolve(path)] = self.read_bytes(path)
+    def mark_seen(self, path: str, shown: str | None = None) -> None:
+        """The model has been given this file, or of it only the lines in `shown`."""
+        self.seen.note_read(self.resolve(path), self.read_bytes(path), shown)
 
     def files(self, folder: str = ".") -> list[str]:
         """Regular files that are not ignored, generated or secret. An ignored `folder` is listed whole."""
@@ -117,115 +124,84 @@ class Workspace:
         return sorted(p for p in listed() if not self.policy.is_secret(p) and (whole or not ignore.matches(p)))
 
     def begin(self, label: str) -> None:
-        self._request = Request(label)
+        self.request = Request(label)
+        if any(map(self._is_marked, ("writing", "running"))):
+            with suppress(ToolError):  # The first write meets the same trouble, and reports it.
+                self.writer.recover()
         self._note_idle(True)
-        if any(map(self._is_marked, ("writing", "command", "swapped"))) and self.lock.try_acquire():
-            try:
-                self._history.recover()
-            finally:
-                self.lock.release()
 
     def end(self) -> None:
-        self._idle = self._request.is_idle()
+        self._idle = self.request.is_idle()
         self._note_idle(self._idle)
-        self._request.ended = True
-        if self._opened:  # Closing the store waits for the disk.
-            threading.Thread(target=self._history.rest, daemon=True).start()
+        if self._writer:  # Closing the store waits for the disk.
+            threading.Thread(target=self._writer.history.rest, daemon=True).start()
 
     def changes(self) -> list[Change]:
         """What the latest request has changed, net."""
-        return self._request.changes()
+        rows = [row for row in self.request.rows.values() if row.role.is_work]
+        net = {row.path: self.writer.history.change_of(row) for row in rows}
+        for path, supposed in self.supposed.items():
+            net[path] = net[path].followed_by(supposed) if path in net else supposed
+        changes = (net[path] for path in sorted(net))
+        return [change for change in changes if change.before != change.after and not change.is_structural]
 
     def fingerprint(self) -> Hashable:
         return tuple((change.path, change.after) for change in self.changes())
 
-    def prepare_for_commands(self) -> None:
-        if not self._prepared:
-            self._prepared = True
-            threading.Thread(target=self._warm_up, args=(self._request,), daemon=True).start()
+    @property
+    def supposed(self) -> Mapping[str, Change]:
+        """The edits of the `supposing` that this task is in."""
+        return self._supposed.get({})
+
+    @contextmanager
+    def supposing(self, files: Mapping[str, bytes]) -> Iterator[None]:
+        """Inside, this task's reads, changes and views take these files to be written, though none is."""
+        changes = {}
+        for path, data in files.items():
+            status = self.tree.stat(path)
+            old, mode = (self.read_bytes(path), status.st_mode & 0o7777) if status else (None, 0o644)
+            changes[path] = between(path, old, data, mode)
+        token = self._supposed.set(changes)
+        try:
+            yield
+        finally:
+            self._supposed.reset(token)
 
     def close(self) -> None:
-        """End the background snapshot and close the store. The workspace stays usable."""
-        self._prepared = True
-        if self._opened:
-            self._history.close()
+        """Close the store. The workspace stays usable."""
+        if self._writer:
+            self._writer.history.rest()
 
     async def write(self, path: str, expected: bytes | None, data: bytes) -> None:
         """Replace a file that still holds `expected`, or create one if that is None."""
-        async with self.lock:
-            # Not on a thread: a stop must find the write either recorded or not begun.
-            self._history.write(self._request, self.resolve(path, write=True), expected, data)
-
-    @asynccontextmanager
-    async def watch(self, packages: bool = False) -> AsyncIterator[Watched]:
-        """`packages` says that the command may change installed packages."""
-        watched, request, ended = Watched(), self._request, threading.Event()
-        async with self.lock:
-            try:
-                await in_thread(self._history.before_command, request, ended, packages)
-                try:
-                    yield watched
-                finally:
-                    recording = asyncio.ensure_future(in_thread(self._history.after_command, request))
-                    try:
-                        await asyncio.shield(recording)
-                    finally:
-                        watched.everything = await recording  # even a request that is stopped now must know them
-            finally:
-                ended.set()
-
-    def revert(self, changes: Sequence[Change]) -> list[str]:
-        """Take these changes back, where `redo` can find them. Returns the paths that had to be left."""
-        return self._history.revert(self._request, changes) if changes else []
-
-    def swapped(self, changes: Sequence[Change]) -> AbstractContextManager[None]:
-        """Inside, these paths are as they were before the request."""
-        return self._history.swapped(self._request, changes)
+        await self.writer.write(self.request, self.resolve(path, write=True), expected, data)
 
     def undo(self) -> UndoReport:
+        self.writer.recover()
         idle, self._idle = self._is_marked("idle") if self._idle is None else self._idle, None
-        following = self._history.next_undo() if idle else None
+        following = self.writer.history.next_undo() if idle else None
         self._note_idle(False)
         if following is None:
-            return self._history.move("done")
+            return self.writer.history.move("done")
         return UndoReport(summary=f"The last request changed nothing. Undo again to take back: {following}")
 
     def redo(self) -> UndoReport:
-        report = self._history.move("undone")
+        self.writer.recover()
+        report = self.writer.history.move("undone")
         if report:
             self._idle = None
             self._note_idle(False)
         return report
 
     @property
-    def lock(self) -> FolderLock:
-        """On an event loop, put `async with workspace.lock` around `revert` and `swapped`, which block to get it."""
-        return self._open()[0]
-
-    @property
-    def _history(self) -> "History":
-        return self._open()[1]
-
-    def _open(self) -> "tuple[FolderLock, History]":
+    def writer(self) -> "Writer":
+        """All that can change the folder, loaded on first use."""
         with self._opening:
-            if not self._opened:
-                from sai.workspace.history import History
+            if not self._writer:
+                from sai.workspace.writer import Writer
 
-                try:
-                    folder = state_folder("undo", project_key(self.root))
-                except OSError as error:
-                    raise ToolError(
-                        f"cannot keep undo history: {error}; set XDG_STATE_HOME to a writable folder"
-                    ) from error
-                lock = FolderLock(folder / "lock")
-                self._opened = lock, History(self.policy, folder, lock, self._is_private)
-            return self._opened
-
-    def _warm_up(self, request: Request) -> None:
-        with suppress(ToolError, OSError):  # the first command meets the same trouble, and reports it
-            self._history.warm_up(request)
-            if self._request.ended:
-                self._history.rest()
+                self._writer = Writer(self.policy, self.overlay, self._is_private)
+            return self._writer
 
     def _note_idle(self, idle: bool) -> None:
         """The marker stops the next undo from reaching past a request that has changed nothing."""

@@ -146,7 +146,7 @@ def test_the_draft_that_a_kill_in_mid_write_leaves_is_removed_by_the_next_reques
         import os, sys
         from sai import Agent
         from sai.testing import ScriptedModel, call
-        os.fchmod = lambda *_: os._exit(9)
+        os.chown = lambda *_: os._exit(9)
         Agent(ScriptedModel(call("edit", path="app/a", old="1", new="2")), sys.argv[1], allow_edits=True).ask("go")"""
     subprocess.run([sys.executable, "-c", script, write_files(project, {"app/a": "1"})])
     assert len(os.listdir(project / "app")) == 2

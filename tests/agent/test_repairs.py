@@ -4,7 +4,7 @@ import pytest
 
 from sai import LLM, Agent, Notice
 from sai.testing import ScriptedModel, call
-from support.model_server import ModelServer, Raw, Stall
+from support.model_server import ModelServer, Raw
 from support.projects import BROKEN, write_files
 
 FIX = call("edit", path="calc.py", old="a - b", new="a + b")
@@ -135,14 +135,17 @@ def test_failed_attempts_leave_the_files_as_they_were(project):
     assert (project / "calc.py").read_text() == BROKEN["calc.py"]
 
 
-def test_a_stop_in_mid_attempt_leaves_no_wrong_guess(project):
-    with ModelServer(block("while True: pass"), Stall(), pages=SMALL) as server:
-        agent = Agent(LLM("m", server.url), project, allow_edits=True)
-        for event in agent.run(REPAIR):
-            if getattr(event, "diff", ""):
-                agent.stop()
-    assert (event.stop_reason, event.changed_files) == ("stopped", [])
-    assert (project / "calc.py").read_text() == BROKEN["calc.py"]
+def test_a_failed_attempt_is_never_in_the_folder_or_put_to_the_user(project):
+    asked, start = [], (project / "calc.py").stat().st_ctime_ns
+    wrong = block("return a * b"), block("__import__('os')._exit(0)"), "Add them."
+    with ModelServer(*wrong, block("return a + b"), pages=SMALL) as server:
+
+        def approve(request):
+            asked.append((request.diff.splitlines()[-1], (project / "calc.py").stat().st_ctime_ns))
+            return True
+
+        result = Agent(LLM("m", server.url), project, approve=approve).ask(REPAIR)
+    assert (result.check.status, asked) == ("passed", [("+    return a + b", start)])
 
 
 def test_an_attempt_that_mends_one_of_two_faults_is_kept(project):

@@ -34,13 +34,13 @@ def test_in_a_retry_wait():
     assert len(server.requests) == 1
 
 
-def test_in_a_command_whose_changes_are_still_reported(project):
+def test_in_a_command_whose_changes_are_dropped(project):
     model = ScriptedModel(call("bash", command="touch made; echo started; sleep 600", timeout=600))
     agent = Agent(model, project, allow_edits=True)
     for event in agent.run("go"):
         if isinstance(event, ToolProgress):
             agent.stop()
-    assert (event.stop_reason, event.changed_files, event.check.status) == ("stopped", ["made"], "unverified")
+    assert (event.stop_reason, event.changed_files, list(project.iterdir())) == ("stopped", [], [])
 
 
 def test_in_a_stuck_tool_or_approval(project):

@@ -1,4 +1,3 @@
-import asyncio
 import os
 import py_compile
 import shutil
@@ -11,6 +10,7 @@ from sai.checks.verifier import Verifier
 from sai.core.policy import Policy
 from sai.sandbox.sandbox import Sandbox
 from sai.workspace.workspace import Workspace
+from sai.workspace.writer import Occasion
 from support.projects import BROKEN, write_files
 
 pytestmark = pytest.mark.anyio
@@ -43,9 +43,15 @@ def start(project):
 
 
 async def change(verifier, files):
-    async with verifier.workspace.watch():
+    """As a command would; None deletes."""
+    workspace = verifier.workspace
+    if not files:
+        return
+    async with workspace.writer.command(workspace.request, Occasion(mounted=False)) as work:
         for name, text in files.items():
-            write_files(verifier.workspace.root, {name: text}) if text else (verifier.workspace.root / name).unlink()
+            write_files(workspace.root, {name: text}) if text else (workspace.root / name).unlink()
+        work.collect()
+        work.settle()
 
 
 async def outcome(verifier, files, request=FIX, reviewed=(), timeout=None):
@@ -203,8 +209,8 @@ async def test_a_sandbox_that_cannot_start_is_unverified(start, tmp_path, monkey
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
     verifier = start(BROKEN)
-    assert await outcome(verifier, FIXED) == ("unverified", False)
-    assert "sandbox" in verifier.verdict.check.detail
+    assert await outcome(verifier, {}) == ("unverified", False)
+    assert "XDG_CACHE_HOME" in verifier.verdict.check.detail
 
 
 async def test_tests_written_during_the_request_count(start):
@@ -243,16 +249,13 @@ async def test_a_suite_that_is_still_passing_at_the_limit_does_not_fail_a_repair
     assert await outcome(verifier, FIXED, timeout=1.5) == ("unverified", blamed)
 
 
-async def test_what_the_check_writes_is_put_back_kept_and_causes_no_second_run(start, project):
+async def test_what_the_check_writes_is_thrown_away_and_causes_no_second_run(start, project):
     verifier = start({"notes.txt": "mine\n"}, "echo new > report.txt; echo more >> notes.txt")
     run = await verifier.run()
     assert run.passed
     assert await verifier.run() is run
     assert not verifier.workspace.changes()
     assert contents(project) == {project / "notes.txt": b"mine\n"}
-    assert "notes.txt" in (await verifier.judge("tidy up", False, set())).check.detail
-    verifier.workspace.redo()
-    assert (project / "notes.txt").read_text() == "mine\nmore\n"
 
 
 async def test_installing_a_package_counts_as_a_change(start, project):
@@ -263,23 +266,9 @@ async def test_installing_a_package_counts_as_a_change(start, project):
     assert (await verifier.run()).passed
 
 
-async def test_a_read_only_check_writes_nothing_and_is_not_a_failure(start, project):
-    run = await start({}, "touch made", writable=False).run()
-    assert "Read-only" in run.problem
+async def test_the_check_of_a_read_only_request_may_write_and_leaves_not_even_a_cache(start, project):
+    assert (await start({}, "mkdir .mypy_cache; touch made .mypy_cache/a", writable=False).run()).passed
     assert not contents(project)
-
-
-async def test_a_stop_during_the_baseline_puts_the_work_back(start, project):
-    verifier = start(BROKEN | RED, f"grep -q + calc.py || {{ touch started; sleep 60; }}; {UNITTEST}")
-    await change(verifier, FIXED)
-    judging = asyncio.create_task(verifier.judge("tidy up", False, set()))
-    while not (project / "started").exists() and not judging.done():
-        await asyncio.sleep(0.01)
-    judging.cancel()
-    with pytest.raises(asyncio.CancelledError):
-        await judging
-    assert (project / "calc.py").read_text() == FIXED["calc.py"]
-    assert not (project / "started").exists()
 
 
 async def test_stale_bytecode_does_not_decide(start, project):

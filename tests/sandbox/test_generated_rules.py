@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from sai.core.policy import Policy
+from sai.core.view import View
 from sai.git.repository import find_repository
 from sai.sandbox import seccomp
 from sai.sandbox.layout import Access, Layout
@@ -18,7 +19,7 @@ from support.projects import commit_all, write_files
 def seatbelt(project, **granted):
     root, access = str(project), Access(**granted)
     found = Survey(Policy(project), root).look()
-    mounts = in_order(project_mounts(root, find_repository(project), found, access, "mask"))
+    mounts = in_order(project_mounts(root, find_repository(project), found, access, "mask"), root)
     launch = Seatbelt().launch(Layout(root, mounts, access, "/scratch", "/cache"))
     program, _, profile, *defined, _ = launch.prefix
     assert program == "/usr/bin/sandbox-exec"
@@ -51,6 +52,14 @@ def test_the_profile_enforces_the_same_policy(project, home):
     assert allows(committing, "file-write-data", project / ".git/index")
     assert not allows(committing, "file-write-create", project / ".git/hooks/pre-commit")
     assert not allows(committing, "file-write-unlink", project / ".git")
+
+
+def test_a_run_in_a_clone_cannot_write_to_the_project(project, tmp_path):
+    clone = tmp_path / "clone"
+    generated = seatbelt(project, write=True, view=View(str(clone), str(clone), stands_apart=True))
+    assert allows(generated, "file-write-data", clone / "a")
+    assert allows(generated, "file-read-data", project / ".venv/bin/python")
+    assert not allows(generated, "file-write-data", project / "a")
 
 
 def test_the_profile_has_no_network_without_a_grant(project):

@@ -1,4 +1,3 @@
-import asyncio
 import os
 import stat
 
@@ -6,30 +5,36 @@ import pytest
 
 from sai.approval import Gate, Rights
 from sai.core.budget import Budget
-from sai.core.events import discard
 from sai.core.policy import Policy
+from sai.sandbox.sandbox import Sandbox
 from sai.tools.base import ToolContext
-from sai.tools.changing import review
+from sai.tools.bash import bash_tool
 from sai.tools.files import file_tools
 from sai.tools.search import search_tool
 from sai.workspace.workspace import Workspace
 
 
 class Desk:
-    """A workspace in the middle of a request, with its tools and gate."""
+    """A workspace in the middle of a request, with its tools and gate. Risky commands are allowed unasked."""
 
-    def __init__(self, root, approve=None, allow_edits=None):
+    def __init__(self, root, approve=None, allow_edits=None, way="overlay", limits=None, reports=()):
         self.root = root
-        self.workspace = Workspace(Policy(root))
-        self.tools = {tool.spec.name: tool for tool in (*file_tools(self.workspace), search_tool(self.workspace))}
-        self.asked = []
+        self.way = way
+        self.workspace = Workspace(Policy(root), overlay=way == "overlay", reports=reports)
+        self.sandbox = Sandbox(self.workspace.policy, way != "in place", limits)
+        tools = (*file_tools(self.workspace), search_tool(self.workspace), bash_tool(self.workspace, self.sandbox))
+        self.tools = {tool.spec.name: tool for tool in tools}
+        self.asked, self.events = [], []
 
         async def ask(request):
             self.asked.append(request)
             return approve(request)
 
-        rights = Rights(ask if approve else None, allow_edits=not approve if allow_edits is None else allow_edits)
-        self.context = ToolContext("call", discard, Gate(rights), Budget(1))
+        async def emit(event):
+            self.events.append(event)
+
+        rights = Rights(ask if approve else None, not approve if allow_edits is None else allow_edits, ["*"])
+        self.context = ToolContext("call", emit, Gate(rights), Budget(1))
         self.workspace.begin("the request")
 
     async def use(self, name, **arguments):
@@ -38,11 +43,12 @@ class Desk:
     async def text(self, name, **arguments):
         return (await self.use(name, **arguments)).text
 
-    async def shell(self, command, **granted):
-        async with self.workspace.watch(granted.get("packages", False)) as watched:
-            process = await asyncio.create_subprocess_shell(command, cwd=self.root)
-            assert await process.wait() == 0
-        return await review(self.workspace, watched, command, self.context, **granted)
+    async def shell(self, command, **options):
+        return await self.use("bash", command=command, **options)
+
+    async def install(self, command):
+        """A script that is approved to change packages."""
+        return await self.shell(command, network=True)
 
     def changed(self):
         return [change.path for change in self.workspace.changes()]
@@ -67,10 +73,29 @@ class Desk:
 
 
 @pytest.fixture
-def desk(project):
-    return Desk(project)
+def desk_for():
+    desks = []
+
+    def make(*arguments, **options):
+        desks.append(Desk(*arguments, **options))
+        return desks[-1]
+
+    yield make
+    for each in desks:
+        each.sandbox.close()
 
 
 @pytest.fixture
-def desk_for():
-    return Desk
+def desk(project, desk_for):
+    return desk_for(project)
+
+
+@pytest.fixture(params=["overlay", "clone", "in place"])
+def way(request):
+    """Commands run in place where there is no sandbox, as they do on macOS."""
+    return request.param
+
+
+@pytest.fixture(params=["overlay", "clone"])
+def private_way(request):
+    return request.param

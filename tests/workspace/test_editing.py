@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -62,6 +63,39 @@ async def test_line_ends_encoding_tabs_and_mode_are_kept(desk, before, old, new,
     assert desk.picture() == {"f": ("0o100755", after)}
     assert desk.undo().restored == ["f"]
     assert desk.picture() == start
+
+
+async def test_a_write_does_not_drop_the_part_of_a_file_that_was_never_read(desk):
+    lines = [f"line {number}\n" for number in range(60_000)]
+    write_files(desk.root, {"long": "".join(lines)})
+    await desk.use("read", path="long")
+    await desk.use("edit", path="long", old="line 0\n", new="first\n")
+    with pytest.raises(ToolError, match="Use edit, or read the rest"):
+        await desk.use("write", path="long", content="".join(lines[:2000]))
+    await desk.shell("rm long")
+    await desk.use("write", path="long", content="short")
+    assert (desk.root / "long").read_text() == "short"
+
+
+async def test_a_file_that_was_read_page_by_page_can_be_written(desk):
+    write_files(desk.root, {"a": "1\n2\n3\n"})
+    await desk.use("read", path="a", limit=1)
+    await desk.use("read", path="a", offset=2)
+    await desk.use("write", path="a", content="4\n")
+    assert desk.changed() == ["a"]
+
+
+async def test_a_read_only_file_is_refused_attributes_are_kept_and_a_parted_link_is_told(desk):
+    write_files(desk.root, {"fixed": "1", "tagged": "1", "linked": "1"})
+    (desk.root / "fixed").chmod(0o444)
+    os.setxattr(desk.root / "tagged", "user.tag", b"mine")
+    os.link(desk.root / "linked", desk.root / "twin")
+    with pytest.raises(ToolError, match="chmod u"):
+        await desk.use("edit", path="fixed", old="1", new="2")
+    await desk.use("edit", path="tagged", old="1", new="2")
+    assert os.getxattr(desk.root / "tagged", "user.tag") == b"mine"
+    assert "No longer a hard link" in await desk.text("edit", path="linked", old="1", new="2")
+    assert "linked" in str(desk.events[-1])
 
 
 async def test_rewriting_keeps_one_bom_and_the_line_ends(desk):

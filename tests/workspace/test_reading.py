@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sai.core.errors import ToolError
 from sai.tools import search
 from sai.tools.matching import needles
+from sai.workspace.drafts import Drafts
 from support.projects import commit_all, git, write_files
 
 pytestmark = pytest.mark.anyio
@@ -59,7 +60,7 @@ async def test_a_folder_swapped_for_a_link_after_the_check_is_not_followed(proje
     with pytest.raises(ToolError):
         await desk.use("write", path="src/new", content="x")
     with pytest.raises(NotADirectoryError):
-        desk.workspace.tree.write("src/new", b"x", None)
+        Drafts(desk.workspace.tree).write_file("src/new", b"x", 0o644, None)
     assert os.listdir(decoys) == ["key"]
 
 

@@ -1,70 +1,69 @@
 import argparse
 import asyncio
-import errno
 import os
+import shlex
 import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
+from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sai import Agent
 from sai.cli.commands import redo, undo
 from sai.core.errors import ToolError
 from sai.core.places import project_key, state_folder
+from sai.testing import ScriptedModel
 from sai.workspace import store
-from sai.workspace.history import HEARTBEAT
-from sai.workspace.shelf import MAX_SHELVES
-from support.projects import commit_all, write_files
+from sai.workspace.views import HEARTBEAT
+from support.projects import commit_all, git, write_files
 
 pytestmark = pytest.mark.anyio
 
-PATHS = st.lists(st.sampled_from(["a", "b", "c\n\udcff"]), min_size=1, max_size=3).map("/".join)
-ACTIONS = {
-    "write": lambda path, other, data: (path.parent.mkdir(parents=True, exist_ok=True), path.write_bytes(data)),
-    "folder": lambda path, other, data: path.mkdir(parents=True),
-    "remove": lambda path, other, data: (
-        path.unlink() if path.is_symlink() or not path.is_dir() else shutil.rmtree(path)
-    ),
-    "move": lambda path, other, data: path.rename(other),
-    "link": lambda path, other, data: path.symlink_to(other),
-    "mode": lambda path, other, data: path.chmod([0o700, 0o755, 0o555][len(data) % 3]),
-}
-STEPS = st.lists(st.tuples(st.sampled_from(list(ACTIONS)), PATHS, PATHS, st.binary(max_size=4)), max_size=10)
-
-
-def act(root, steps):
-    for action, path, other, data in steps:
-        with suppress(OSError):
-            ACTIONS[action](root / path, root / other, data)
+PATHS = st.lists(st.sampled_from(["a", "b", "$'c\\n\\xff'"]), min_size=1, max_size=3).map("/".join)
+ACTIONS = [
+    'mkdir -p "$(dirname {0})"; echo {2} > {0}',
+    "mkdir -p {0}",
+    "rm -rf {0}",
+    "mv {0} {1}",
+    "ln -s {1} {0}",
+    "[ -L {0} ] || chmod {2} {0}",
+]
+STEP = st.builds(str.format, st.sampled_from(ACTIONS), PATHS, PATHS, st.sampled_from([700, 755, 555]))
+SCRIPTS = st.lists(STEP, min_size=1, max_size=8).map(lambda steps: f"{{ {'; '.join(steps)}; }} 2>/dev/null")
 
 
 def store_file(root):
     return state_folder("undo", project_key(root)) / store.FILE_NAME
 
 
-@given(STEPS, st.lists(STEPS, min_size=1, max_size=3))
-def test_random_file_operations_are_undone_and_redone_exactly(tmp_path_factory, desk_for, setup, commands):
-    desk = desk_for(write_files(tmp_path_factory.mktemp("random"), {"a/a": "1", "a/b/a": "2", "b": "3"}))
-    act(desk.root, setup)
+@settings(max_examples=15)
+@given(SCRIPTS, st.lists(SCRIPTS, min_size=1, max_size=3))
+def test_random_commands_do_what_they_would_outside_and_are_undone_exactly(
+    tmp_path_factory, desk_for, way, setup, commands
+):
+    files = {"a/a": "1", "a/b/a": "2", "b": "3"}
+    desk, outside = (desk_for(write_files(tmp_path_factory.mktemp("random"), files), way=way) for _ in range(2))
+    # Root would otherwise write where a sandboxed root cannot.
+    bash = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] * (os.geteuid() == 0 and way != "in place")
+    for root in (desk.root, outside.root):
+        subprocess.run([*bash, "bash", "-c", setup], cwd=root)
     start = desk.picture()
-
-    async def run():
-        for steps in commands:
-            async with desk.workspace.watch():
-                act(desk.root, steps)
-
-    asyncio.run(run())
-    end = desk.picture()
-    report = desk.undo()
-    assert (desk.picture(), list(report.conflicts), list(report.uncovered)) == (start, [], [])
-    desk.redo()
-    assert desk.picture() == end
+    for command in commands:
+        asyncio.run(desk.shell(command))
+        subprocess.run([*bash, "bash", "-c", command], cwd=outside.root)
+    assert desk.picture() == outside.picture()
+    if desk.undo():
+        assert desk.picture() == start
+        desk.redo()
+    assert desk.picture() == outside.picture()
 
 
 async def test_the_commands_undo_edits_and_shell_changes_and_leave_git_alone(desk, capsys):
@@ -106,55 +105,122 @@ async def test_what_the_user_wrote_since_or_in_between_is_kept(desk):
 
 CRASH = """
 import asyncio, os, sys
-from sai.core.policy import Policy
-from sai.workspace.workspace import Workspace
+sys.path.insert(0, {folder!r})
+from conftest import Desk
+from pathlib import Path
+from sai.workspace.drafts import Drafts
+
+def die_at(name, when):
+    original = getattr(Drafts, name)
+    def dying(*arguments):
+        if when == "after":
+            original(*arguments)
+        os.kill(os.getpid(), 9)
+    setattr(Drafts, name, dying)
 
 async def main():
-    workspace = Workspace(Policy("."))
-    workspace.begin("doomed")
-    await workspace.write("a", b"1", b"2")
-    if sys.argv[1] == "swap":
-        with workspace.swapped(workspace.changes()):
-            os.kill(os.getpid(), 9)
-    async with workspace.watch():
-        os.system("rm b; echo 3 > c")
-        await asyncio.sleep(0.1)
-        os.kill(os.getpid(), 9)
+    desk = Desk(Path.cwd(), way={way!r})
+    await desk.use("write", path="a", content="2")
+    {doom}
 
 asyncio.run(main())
 """
 
 
-def test_a_kill_in_mid_command_is_undone_but_not_what_the_user_did_next(desk):
+def crash(root, doom, way="overlay"):
+    script = CRASH.format(folder=str(Path(__file__).parent), way=way, doom=doom)
+    assert subprocess.run([sys.executable, "-c", script], cwd=root).returncode == -9
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize(
+    ("step", "work"),
+    [
+        ("place", "use('write', path='new/file', content='3')"),
+        ("exchange", "use('write', path='a', content='3')"),
+        ("exchange", "shell('echo 3 | tee a big')"),
+        ("withdraw", "shell('rm big')"),
+        ("fetch", "shell('echo >> big')"),
+    ],
+)
+def test_a_kill_at_any_step_of_a_write_leaves_a_true_record(desk, step, work, when):
+    write_files(desk.root, {"a": "1", "big": b"x" * 6_000_000})
+    start = desk.picture()
+    crash(desk.root, f"die_at({step!r}, {when!r}); await desk.{work}")
+    report = desk.workspace.undo()
+    assert (desk.picture(), list(report.conflicts), list(report.uncovered)) == (start, [], [])
+
+
+DIE_IN_COMMAND = (
+    "task = asyncio.create_task(desk.shell({0!r} + '; echo up; sleep 60'))\n"
+    "    while not desk.events: await asyncio.sleep(0.01)\n"
+    "    os.kill(os.getpid(), 9)"
+)
+
+
+def test_a_kill_during_a_command_in_place_is_undone_but_not_what_the_user_did_next(desk):
     write_files(desk.root, {"a": "1", "b": "2", "d": "4"})
-    assert subprocess.run([sys.executable, "-c", CRASH, "command"], cwd=desk.root).returncode == -9
+    crash(desk.root, DIE_IN_COMMAND.format("rm b; echo 3 > c"), "in place")
     time.sleep(HEARTBEAT * 4)
     write_files(desk.root, {"d": "mine"})
-    start = desk.picture()
     report = desk.workspace.undo()
-    assert (report.label, report.restored, report.conflicts) == ("doomed", ["a", "b", "c"], ["d"])
-    assert desk.picture()["d"] == start["d"]
+    assert (report.restored, report.conflicts) == (["a", "b", "c"], ["d"])
+    assert (desk.root / "d").read_text() == "mine"
 
 
-def test_a_kill_while_swapped_loses_no_work(desk):
-    write_files(desk.root, {"a": "1"})
-    subprocess.run([sys.executable, "-c", CRASH, "swap"], cwd=desk.root)
-    assert (desk.root / "a").read_text() == "1"
-    desk.workspace.begin("next")
-    assert (desk.root / "a").read_text() == "2"
+def test_a_kill_after_git_has_dropped_a_stash_does_not_lose_it(desk, private_way):
+    git(write_files(commit_all(write_files(desk.root, {"a": "1", "b": "1"})), {"b": "stashed"}), "stash")
+    crash(desk.root, DIE_IN_COMMAND.format("git stash pop >/dev/null"), private_way)
+    assert (git(desk.root, "stash", "list"), desk.redo().restored) == ("", ["b"])
+    assert (desk.root / "b").read_text() == "stashed"
 
 
-async def test_large_files_and_dependencies_are_moved_back_or_named(desk):
-    write_files(desk.root, {"app/node_modules/x": "1", "app/huge": "", "lost": "", ".venv/x": "1", "grows": "1"})
-    for name in ("app/huge", "lost"):
-        os.truncate(desk.root / name, 2 * 10**9 + len(name))
-    await desk.shell("mv app moved; rm -r lost .venv; head -c 6000000 /dev/zero >> grows")
-    assert desk.undo().uncovered == [".venv", "lost"]
-    assert sorted(os.listdir(desk.root)) == ["app", "grows"]
-    assert sorted(os.listdir(desk.root / "app")) == ["huge", "node_modules"]
-    assert (desk.root / "grows").read_text() == "1"
+async def test_large_files_come_back_however_often_they_change(project, desk_for, way):
+    write_files(project, {name: f"{name}\n" * 2_000_000 + "end" for name in ("aa", "bb", "cc", "dd")})
+    for name in os.listdir(project):
+        os.utime(project / name, (1, 1))
+    desk = desk_for(project, way=way)
+    start = desk.picture()
+    await desk.shell("mv aa moved; rm bb; echo >> cc")
+    await desk.shell("echo >> moved; echo >> cc")
+    await desk.use("edit", path="dd", old="end", new="END")
+    end = desk.picture()
+    assert (desk.undo().restored, desk.picture()) == (["aa", "bb", "cc", "dd", "moved"], start)
     desk.redo()
-    assert (desk.root / "grows").stat().st_size == 6000001
+    assert desk.picture() == end
+
+
+async def test_the_store_holds_only_what_changed(project, desk_for, way, home):
+    write_files(project, {".env": "KEY=decoy-7f3a91c2", "other": "untouched text", "a": "1"})
+    await desk_for(project, way=way).shell("echo 2 > a")
+    stored = b"".join(file.read_bytes() for file in state_folder().rglob("*") if file.is_file())
+    assert (b"decoy" in stored, b"untouched" in stored) == (False, False)
+    assert not any(b"decoy" in file.read_bytes() for file in home.rglob("*") if file.is_file())
+
+
+@pytest.mark.parametrize(
+    ("command", "status"), [("echo 2 > a; git commit -qam two", "main"), ("git switch -q other", "other")]
+)
+async def test_undo_says_what_git_keeps_and_how_to_take_it_back(project, desk_for, way, command, status):
+    commit_all(write_files(project, {"a": "1"}))
+    subprocess.run("git switch -qc other; echo 3 > a; git commit -qam 3; git switch -q main", shell=True, cwd=project)
+    git(project, "pack-refs", "--all")
+    desk, start = desk_for(project, way=way), git(project, "log", "--format=%H %D")
+    await desk.shell(command)
+    report = desk.undo()
+    assert (report.restored, report.uncovered) == (["a"], [".git"])
+    assert f"HEAD stays on {status}" in str(report)
+    subprocess.run(report.notes[0].partition("back too: ")[2], shell=True, cwd=project, check=True)
+    assert (git(project, "log", "--format=%H %D"), git(project, "status", "--short")) == (start, "")
+
+
+async def test_undo_speaks_of_a_commit_that_changed_no_file_and_of_the_users_own(desk):
+    commit_all(write_files(desk.root, {"a": "1"}))
+    await desk.use("write", path="a", content="2")
+    desk.workspace.begin("commit it")
+    await desk.shell("git commit -qam two")
+    assert "git reset" in str(desk.undo())
+    assert "HEAD has moved from main" in str(desk.undo())
 
 
 async def test_the_store_is_private_capped_and_expires(desk, monkeypatch):
@@ -170,58 +236,98 @@ async def test_the_store_is_private_capped_and_expires(desk, monkeypatch):
     assert not desk.workspace.undo()
 
 
-async def test_a_huge_file_is_named_and_never_copied_however_many_turns_change_it(desk):
-    write_files(desk.root, {"huge": ""})
-    os.truncate(desk.root / "huge", 2 * 10**9)
-    for turn in range(20):
-        desk.workspace.begin(f"turn {turn}")
-        await desk.shell(f"echo {turn} | tee -a huge > small")
-    assert sum(file.stat().st_size for file in store_file(desk.root).parent.iterdir()) < 5_000_000
-    report = desk.undo()
-    assert (report.restored, report.uncovered) == (["small"], ["huge"])
+async def test_the_oldest_shelves_go_first_and_the_latest_stays_whatever_its_size(desk, monkeypatch):
+    monkeypatch.setattr(store, "MAX_SHELVED_BYTES", 1)
+    write_files(desk.root, dict.fromkeys("abc", b"x" * 6000000))
+    for name in "abc":
+        desk.workspace.begin(name)
+        await desk.shell(f"rm {name}")
+    assert (desk.undo().restored, str(desk.undo())) == (["c"], "Nothing to undo.")
+    assert len(os.listdir(store_file(desk.root).with_name("shelves"))) == 1
 
 
-@pytest.mark.parametrize("same_disk", [True, False])
-async def test_new_packages_are_taken_away_and_brought_back_whole(desk, monkeypatch, same_disk):
-    def across_disks(source, target, rename=os.rename, **folders):
-        if not folders:
-            raise OSError(errno.EXDEV, "another disk")
-        rename(source, target, **folders)
+INSTALL = "mkdir -p .venv web/node_modules/x; touch .venv/pyvenv.cfg .venv/a; ln -s ../y web/node_modules/x/y"
 
-    if not same_disk:
-        monkeypatch.setattr(os, "rename", across_disks)
-    install = "mkdir -p .venv web/node_modules/x; touch .venv/pyvenv.cfg; ln -s ../y web/node_modules/x/y"
-    await desk.shell(install, packages=True)
+
+@pytest.fixture(params=["same disk", "another disk"])
+def state_disk(request, monkeypatch):
+    if request.param == "same disk":
+        yield
+        return
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        monkeypatch.setenv("XDG_STATE_HOME", folder)
+        yield
+
+
+async def test_new_packages_are_taken_away_and_brought_back_whole(state_disk, project, desk_for, way):
+    desk = desk_for(project, way=way)
+    await desk.install(INSTALL)
+    await desk.install("touch .venv/b; rm .venv/a")
     installed = desk.picture()
     for _ in range(2):
         assert (desk.undo().restored, desk.picture()) == ([".venv", "web/node_modules"], {})
         assert (desk.redo().restored, desk.picture()) == ([".venv", "web/node_modules"], installed)
 
 
-async def test_an_install_among_existing_packages_is_named_as_not_covered(desk):
-    write_files(desk.root, {".venv/lib/python/site-packages/a.py": "", "node_modules/untouched/a": ""})
-    await asyncio.sleep(0.02)
-    await desk.shell("touch .venv/lib/python/site-packages/b.py; mkdir -p web/node_modules/a", packages=True)
-    await desk.shell("sleep 0.02; mkdir web/node_modules/b", packages=True)
-    report = desk.undo()
-    assert (report.restored, report.conflicts, report.uncovered) == (["web/node_modules"], [], [".venv"])
+async def test_changes_to_installed_packages_are_undone(state_disk, project, desk_for, way):
+    subprocess.run(INSTALL, shell=True, cwd=project)
+    desk = desk_for(project, way=way)
+    start = desk.picture()
+    await desk.install("echo 2 > .venv/a; mkdir -p .venv/lib/b; touch web/node_modules/z")
+    await desk.install("rm -r web/node_modules")
+    await desk.install("mkdir -p web/node_modules/other")
+    end = desk.picture()
+    for _ in range(2):
+        assert (desk.undo().restored, desk.picture(), desk.changed()) == ([".venv", "web/node_modules"], start, [])
+        desk.redo()
+        assert desk.picture() == end
+
+
+ON_SMALL_STATE_DISK = """
+from sai import Agent
+from sai.testing import ScriptedModel, call
+model = ScriptedModel(call("bash", command="rm big; echo 2 > a"), "Done.")
+print(Agent(model, ".", allow_edits=True, check=False, agent="coder", approve={approve}).ask("go"))
+"""
+
+
+@pytest.mark.parametrize(("approve", "left"), [("None", ["a", "big"]), ("lambda request: not print(request)", ["a"])])
+def test_what_undo_has_no_room_for_is_asked_about_or_refused(project, tmp_path, approve, left):
+    write_files(project, {"big": b"x" * 6_000_000, "a": "1"})
+    run = shlex.join([sys.executable, "-c", ON_SMALL_STATE_DISK.format(approve=approve)])
+    script = f"mount -t tmpfs -o size=2m tmpfs $XDG_STATE_HOME && {run}"
+    (tmp_path / "state").mkdir()
+    environment = os.environ | {"XDG_STATE_HOME": str(tmp_path / "state")}
+    done = subprocess.run(["unshare", "-rm", "sh", "-c", script], cwd=project, env=environment, capture_output=True)
+    assert b"replace big for good" in done.stdout, done.stderr
+    assert sorted(os.listdir(project)) == left
 
 
 async def test_packages_that_the_user_installed_again_are_a_conflict(desk, tmp_path):
-    await desk.shell("mkdir -p node_modules/x", packages=True)
+    await desk.install("mkdir -p node_modules/x")
     (desk.root / "node_modules").rename(tmp_path / "old")
     write_files(desk.root, {"node_modules/mine/a": ""})
     assert desk.undo().conflicts == ["node_modules"]
     assert (desk.root / "node_modules/mine/a").exists()
 
 
-async def test_only_the_latest_reverted_packages_are_kept(desk):
-    for turn in range(MAX_SHELVES + 2):
-        desk.workspace.begin(f"turn {turn}")
-        await desk.shell(f"mkdir -p node_modules/{turn}")
-    assert len(os.listdir(store_file(desk.root).with_name(store.SHELVES))) == MAX_SHELVES
-    assert desk.redo().restored == ["node_modules"]
-    assert os.listdir(desk.root / "node_modules") == [str(turn)]
+def test_a_history_and_a_session_of_format_1_open_undo_and_redo(desk):
+    """The fixture is what the first release left after two requests and one undo."""
+    fixture, project = Path(__file__).with_name("format-1"), desk.root
+    write_files(project, {"calc.py": "def add(a, b):\n    return a + b\n", "docs/notes.md": "notes\n"})
+    (project / "link").symlink_to("calc.py")
+    shutil.copytree(fixture / "undo", store_file(project).parent, dirs_exist_ok=True)
+    shutil.copy(fixture / "first.jsonl", state_folder("sessions"))
+    assert b"decoy" in store_file(project).read_bytes()
+    with Agent(ScriptedModel(), project, session="first") as agent:
+        assert [each.request for each in agent.history if each.request] == ["fix add and tidy up", "install left-pad"]
+        assert agent.undo().restored == ["calc.py", "docs/notes.md", "link", "old.txt"]
+        assert sorted(os.listdir(project)) == ["calc.py", "old.txt"]
+        assert "a - b" in (project / "calc.py").read_text()
+        assert agent.redo().label == "fix add and tidy up"
+        assert agent.redo().restored == ["later.txt", "node_modules"]
+    assert (project / "node_modules/left-pad/index.js").read_text() == "pad\n"
+    assert not any(b"decoy" in file.read_bytes() for file in store_file(project).parent.glob("store*"))
 
 
 async def test_a_store_of_another_version_is_refused(desk):
@@ -232,19 +338,10 @@ async def test_a_store_of_another_version_is_refused(desk):
     assert desk.picture() == {}
 
 
-async def test_a_second_run_reads_nothing_again(project, desk_for, monkeypatch):
-    write_files(project, {"a": "1", "d/b": "2"})
-    await asyncio.sleep(0.05)
-    await desk_for(project).shell("true")
-    monkeypatch.setattr(store.Store, "has", lambda *_: pytest.fail("a file was read again"))
-    assert (await desk_for(project).shell("true")).text == ""
-
-
-def test_agents_sharing_a_folder_keep_their_own_changes(project, desk_for):
-    desks = {name: desk_for(project) for name in "abcd"}
+def test_agents_sharing_a_folder_keep_their_own_changes(project, desk_for, way):
+    desks = {name: desk_for(project, way=way) for name in "abcd"}
 
     async def work(name):
-        desks[name].workspace.prepare_for_commands()
         for turn in range(3):
             await desks[name].shell(f"echo 1 > {name}{turn}; sleep 0.01; echo 2 >> {name}{turn}")
             await desks[name].use("write", path=f"{name}-edit{turn}", content="1")
@@ -260,11 +357,11 @@ def test_agents_sharing_a_folder_keep_their_own_changes(project, desk_for):
     assert os.listdir(project) == []
 
 
-async def test_closed_and_read_only_folders_are_undone_without_loss(desk):
-    write_files(desk.root, {"closed/a": "1", "open/b": "2", "fixed/c": "3"})
+async def test_closed_and_read_only_folders_are_undone_without_loss(project, desk_for, way):
+    desk = desk_for(write_files(project, {"open/b": "2", "fixed/c": "3"}), way=way)
+    (project / "fixed").chmod(0o555)
     start = desk.picture()
-    (desk.root / "closed").chmod(0)
-    await desk.shell("chmod 755 closed; echo x > open/b; chmod 0 open; echo x > fixed/c; chmod 555 fixed")
+    await desk.shell("echo x > open/b; chmod 0 open; echo x > fixed/c")
+    assert desk.changed() == ["fixed/c", "open/b"]
     desk.undo()
-    (desk.root / "closed").chmod(int(start["closed"][0], 8))
     assert desk.picture() == start
