@@ -17,6 +17,17 @@ AMBIENT = re.compile(
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 
 
+def pytest_addoption(parser):
+    parser.addoption("--without-overlays", action="store_true", help="run as on a machine that cannot mount them")
+
+
+@pytest.fixture(autouse=True)
+def overlays(request, home, monkeypatch):
+    if request.config.getoption("--without-overlays"):
+        monkeypatch.setenv("SAI_OVERLAY", "false")
+        monkeypatch.setattr("sai.workspace.overlay.Overlay.problem", lambda _: "the tests run without them")
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """An empty home folder, and none of the developer's keys or settings."""

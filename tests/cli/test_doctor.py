@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from sai.core.places import config_folder
 from support.command import sai
 from support.model_server import ModelServer, Raw
@@ -14,9 +16,18 @@ def doctor(project, reply, *flags):
 
 def test_a_healthy_set_up_is_probed_and_left_as_it_was(project):
     status, lines = doctor(write_files(project, BROKEN), "ok")
-    assert (status, [line[:2] for line in lines.values()]) == (0, ["ok"] * 4)
+    assert (status, [line[:2] for name, line in lines.items() if name != "views"]) == (0, ["ok"] * 4)
     assert "1 test failed" in lines["check"]
     assert sorted(os.listdir(project)) == sorted(BROKEN)
+
+
+@pytest.mark.parametrize(
+    ("overlay", "flags", "way"),
+    [("true", [], "on overlays"), ("false", [], "in a clone"), ("true", ["--no-sandbox"], "in place")],
+)
+def test_it_says_how_views_are_made(project, monkeypatch, overlay, flags, way):
+    monkeypatch.setenv("SAI_OVERLAY", overlay)
+    assert way in doctor(project, "ok", "--no-check", *flags)[1]["views"]
 
 
 def test_each_fault_comes_with_its_remedy(project, tmp_path, monkeypatch):

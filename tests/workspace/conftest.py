@@ -93,6 +93,8 @@ def desk(project, desk_for):
 @pytest.fixture(params=["overlay", "clone", "in place"])
 def way(request):
     """Commands run in place where there is no sandbox, as they do on macOS."""
+    if request.param == "overlay" and request.config.getoption("--without-overlays"):
+        pytest.skip("needs overlays")
     return request.param
 
 

@@ -100,7 +100,7 @@ async def test_a_clone_at_another_path_is_not_led_back_to_the_project(project, d
     assert (await trials_of(desk, command).baseline(30)).output.split() == ["old"] * 3
 
 
-async def test_a_project_whose_path_would_split_mount_options_gets_an_overlay(tmp_path, desk_for):
-    desk = desk_for(write_files(tmp_path / "a,b:c \\d", {"a": "1"}))
+async def test_a_project_whose_path_would_split_mount_options_gets_its_view(tmp_path, desk_for, private_way):
+    desk = desk_for(write_files(tmp_path / "a,b:c \\d", {"a": "1"}), way=private_way)
     await desk.shell("echo 2 > a")
-    assert (desk.workspace.writer.why_no_overlay(True), desk.changed()) == ("", ["a"])
+    assert desk.changed() == ["a"]

@@ -27,7 +27,13 @@ def run(args: argparse.Namespace) -> int:
         _say("note", "settings", notice)
     project = Project(args.folder, settings)
     try:
-        probes = (_sandbox(project), _model(settings), _mcp(project, settings), _check(project, settings))
+        probes = (
+            _sandbox(project),
+            _views(project),
+            _model(settings),
+            _mcp(project, settings),
+            _check(project, settings),
+        )
         healthy = [asyncio.run(probe) for probe in probes]
         return 0 if all(healthy) else 1
     finally:
@@ -40,6 +46,18 @@ async def _sandbox(project: Project) -> bool:
     if not project.sandbox.enabled:
         return _say("note", "sandbox", "switched off, so every command needs approval")
     return _say("ok", "sandbox", f"commands are confined to {project.root}")
+
+
+async def _views(project: Project) -> bool:
+    mounted = project.sandbox.mounts_views
+    try:
+        obstacle = project.workspace.writer.why_no_overlay(mounted)
+    except SaiError as error:
+        return _say("FAIL", "views", str(error))
+    if not obstacle:
+        return _say("ok", "views", "commands and the check run on overlays")
+    way = "commands and the check run in a clone" if mounted else "the check runs in a clone, and commands in place"
+    return _say("note", "views", f"{way}, which is slower in a large project; no overlay, since {obstacle}")
 
 
 async def _model(settings: Settings) -> bool:
