@@ -7,8 +7,8 @@ The requests were written and labelled by a model. A line of routing_data/*.txt 
 import argparse
 from pathlib import Path
 
-from sai.agent.router import route
-from sai.agent.specialists import load_specialists
+from sai.intent.router import route
+from sai.intent.specialists import load_specialists
 
 
 def report(path: Path, show_misses: bool) -> None:
@@ -19,9 +19,10 @@ def report(path: Path, show_misses: bool) -> None:
         labels, request = line.split(": ", 1)
         current, _, label = labels.rpartition(">")
         wanted = specialists[label]
-        chosen = route(request.replace("\\n", "\n"), specialists, specialists.get(current)).specialist
+        found = route(request.replace("\\n", "\n"), specialists, specialists.get(current))
+        chosen = found.specialist
         right += chosen is wanted
-        stranded += chosen.read_only and not wanted.read_only
+        stranded += found.read_only and not wanted.read_only
         if show_misses and chosen is not wanted:
             print(f"  {chosen.name} got {line}")
     print(f"{path.stem}: {right} of {len(lines)} right ({right / len(lines):.1%}); {stranded} stranded with a reader")

@@ -13,7 +13,6 @@ from sai.agent.attachments import image_from
 from sai.agent.equipment import Equipment
 from sai.agent.project import Desk, Project
 from sai.agent.request import Ask, Request
-from sai.agent.specialists import Specialist, load_specialists
 from sai.agent.stream import Observer, Runner, last_of
 from sai.approval import Approve, Rights
 from sai.config.models import llm_from
@@ -25,6 +24,7 @@ from sai.core.errors import ConfigError
 from sai.core.events import Emit, Event, Result, discard
 from sai.core.messages import Image, Json, Message, Prompt
 from sai.core.text import paragraphs
+from sai.intent.specialists import Specialist, load_specialists
 from sai.llm.llm import LLM
 from sai.sessions.store import SessionStore
 from sai.tools.base import Tool
@@ -68,6 +68,8 @@ class Agent:
         delegate: bool = False,
         allow_commands: Sequence[str] | None = None,
         allow_tools: Sequence[str] | None = None,
+        allow_test_changes: bool = False,
+        require_proof: bool | None = None,
         env: Sequence[str] | None = None,
         services: Sequence[str] | None = None,
         hosts: Sequence[str] | None = None,
@@ -86,6 +88,8 @@ class Agent:
             timeout=timeout,
             allow_commands=allow_commands,
             allow_tools=allow_tools,
+            allow_test_changes=allow_test_changes,
+            require_proof=require_proof,
             env=env,
             services=services,
             hosts=hosts,

@@ -19,6 +19,7 @@ from sai.core.events import Notice
 from sai.core.messages import Prompt
 from sai.core.text import head_and_tail, paragraphs
 from sai.core.threads import in_thread
+from sai.intent.targets import aim_of
 from sai.tools.changing import bytes_for
 from sai.tools.code_blocks import edits_from, line_edit
 from sai.workspace.mark import Mark
@@ -113,7 +114,7 @@ class Attempts:
         run = await self.verifier.run(limit)
         if not run or not (run.passed or (run.failing and run.failing < failure.failing and not run.problem)):
             return _Trial(run)
-        if not (await self.verifier.judge(self.briefing.request, True, set(), limit)).blamed:
+        if not (await self.verifier.judge(aim_of(self.briefing.request, True), (), limit)).blamed:
             return _Trial(run, mends_all=True)
         plan = [] if run.passed else await self._plan_for(run, await self.briefing.trace(self.verifier, run))
         # If the rest still points to the same function, the change has more likely hidden the fault than mended it.

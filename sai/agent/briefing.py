@@ -41,8 +41,6 @@ class Briefing:
         run = await verifier.run(self.patience)
         if not run or not run.is_broken:
             return f"`{verifier.command}` passes now." if run and run.passed else ""
-        if not (await verifier.judge(self.request, True, set(), self.patience)).blamed:
-            return f"`{verifier.command}` already fails, perhaps for another reason:\n{run.summary(self._limit // 10)}"
         self.failure = run
         self.heat = await self.trace(verifier, run)
         return f"`{verifier.command}` fails:\n{run.summary(self._limit // 3)}"

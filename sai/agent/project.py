@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
-from sai.checks.verifier import Verifier
+from sai.checks.files import join
+from sai.checks.runners.base import Suite
+from sai.checks.verifier import Rules, Verifier
 from sai.config.settings import Settings
 from sai.context.instructions import Instructions
+from sai.core.errors import ConfigError
 from sai.core.messages import Json
 from sai.core.policy import Policy
 from sai.core.text import paragraphs
@@ -39,8 +42,20 @@ class Project:
         """For one request. None if the check is switched off, or nothing would hold it to being read-only."""
         if settings.check is False or not (writable or self.sandbox.enabled):
             return None
-        command = settings.check if isinstance(settings.check, str) else None
-        return Verifier(self.workspace, self.sandbox, command, settings.check_timeout, writable)
+        rules = Rules(_listed(settings), settings.check_timeout, settings.allow_test_changes, settings.require_proof)
+        return Verifier(self.workspace, self.sandbox, rules, writable)
+
+
+def _listed(settings: Settings) -> list[Suite]:
+    """The checks that the user named. One command outranks a list."""
+    if isinstance(settings.check, str):
+        return [Suite(settings.check, junit=settings.junit or "")]
+    if settings.junit:
+        raise ConfigError("`junit` is the report of the command in `check`; name that too, with --check")
+    return [
+        Suite(each["command"], join(each.get("folder", "")), None, tuple(each.get("paths", ())), each.get("junit", ""))
+        for each in settings.checks
+    ]
 
 
 class Desk:

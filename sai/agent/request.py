@@ -7,11 +7,9 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sai.agent.attachments import attached
-from sai.agent.router import route
-from sai.agent.specialists import Specialist
 from sai.agent.supervisor import Supervisor
 from sai.approval import Gate
-from sai.checks.verifier import Verdict
+from sai.checks.verdict import Verdict
 from sai.context.caller import Caller
 from sai.core.budget import Budget
 from sai.core.errors import LimitReached, ModelError, ModelFault, SaiError
@@ -20,6 +18,8 @@ from sai.core.messages import Image, Message, Prompt
 from sai.core.secrets.blanking import Secrets
 from sai.core.text import paragraphs
 from sai.core.threads import in_thread
+from sai.intent.router import route
+from sai.intent.specialists import Specialist
 from sai.llm.llm import LLM
 from sai.loop import Guide, Loop
 from sai.sandbox.secrets import learn_nearby
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from sai.tools.validation import OutputShape
 
 DOCUMENTS_LIMIT = 16_000
+_LOCKED = " You cannot change files."
+_MAY_HAND_OVER = " Change no file, unless the request turns out to ask for that."
 
 Ending = tuple[StopReason, str | None]
 """With the error, if there was one."""
@@ -148,6 +150,7 @@ class Request:
                 self.verdict = await self.supervisor.verdict()
             raise
         if self.supervisor:
+            self.specialist = self.supervisor.route.specialist
             self.verdict = await self.supervisor.verdict()
 
     async def _assign(self) -> None:
@@ -157,11 +160,13 @@ class Request:
             return
         chosen = route(self.ask.text, agent.specialists, agent.current_specialist)
         if agent.pinned:
-            chosen = chosen._replace(specialist=agent.pinned)
+            chosen = chosen.given_to(agent.pinned)
         elif self.ask.conduct:
-            chosen = chosen._replace(specialist=agent.specialists["coder"])
+            chosen = chosen.given_to(agent.specialists["coder"])
+        if self.ask.output and not chosen.change:  # A reply that must fit a schema cannot say that none was wanted.
+            chosen = chosen._replace(wants="answer")
         self.specialist = chosen.specialist
-        self.gate.read_only = chosen.specialist.name if chosen.specialist.read_only else ""
+        self.gate.read_only = chosen.specialist.name if chosen.read_only else ""
         if not self.ask.conduct:
             await self.emit(Notice("agent", chosen.specialist.name))
         if desk:
@@ -201,11 +206,8 @@ class Request:
         """Guidance and evidence go here, not in the system prompt, which must not change as specialists do."""
         agent, ask, desk, specialist = self.agent, self.ask, self.agent.desk, self.specialist
         parts = list(agent.unsaid)
-        images, guidance = list(ask.images), ""
-        if specialist and specialist != agent.current_specialist:
-            rights = " You cannot change files." if specialist.read_only else ""
-            guidance = f"Act as the {specialist.name}.{rights} {specialist.guidance}".strip()
-            parts.append(guidance)
+        images, guidance = list(ask.images), self._new_guidance()
+        parts.append(guidance)
         if desk and self.supervisor:
             desk.instructions.reset()
             agent.conversation.on_compaction = desk.instructions.reset
@@ -223,6 +225,17 @@ class Request:
         name = specialist.name if specialist else ""
         return Message("user", content, images=tuple(images), request=ask.text, agent=name, guidance=guidance)
 
+    def _new_guidance(self) -> str:
+        """Empty if the model was last told the same. A reader's rights may differ from one request to the next."""
+        specialist, messages = self.specialist, self.agent.conversation.messages
+        if not specialist:
+            return ""
+        rights = _LOCKED if self.gate.read_only else _MAY_HAND_OVER if specialist.read_only else ""
+        guidance = f"Act as the {specialist.name}.{rights} {specialist.guidance}".strip()
+        last = next((each.guidance for each in reversed(messages) if each.guidance), guidance)
+        is_known = specialist == self.agent.current_specialist and (last == guidance or not specialist.read_only)
+        return "" if is_known else guidance
+
     def _close_history(self) -> None:
         """However the request ended, the next one finds a conversation that any provider accepts."""
         conversation = self.agent.conversation
@@ -239,6 +252,8 @@ class Request:
             return "check_failed", None
         if self.supervisor and self.supervisor.gave_up and not (changed and passed):
             return "error", "the model gave up; its answer says why"
+        if self.verdict and self.verdict.undecided:
+            return "unverified", None
         return "done", None
 
     def _result(self, stop_reason: StopReason, error: str | None = None) -> Result:

@@ -6,14 +6,18 @@ from typing import TYPE_CHECKING
 
 from sai.agent.briefing import Briefing
 from sai.agent.equipment import Equipment
+from sai.agent.idleness import QUESTION, Idleness
 from sai.agent.project import GIVE_UP, Desk
-from sai.agent.router import Route
 from sai.approval import Gate
 from sai.checks.test_files import is_test_path
-from sai.checks.verifier import Verdict, Verifier
+from sai.checks.verdict import Verdict, undecided
+from sai.checks.verifier import Verifier
 from sai.core.events import Check, Emit, Notice
 from sai.core.messages import Message, Prompt, Reply
 from sai.core.text import paragraphs
+from sai.intent.router import Route
+from sai.intent.specialists import Specialist
+from sai.intent.targets import aim_of
 from sai.llm.llm import LLM
 from sai.loop import Guide, Next
 from sai.tools.git_diff import working_diff
@@ -43,8 +47,11 @@ class Supervisor(Guide):
         self.gate = gate
         self.emit = emit
         self.judges = judges
-        self.at_work = route.change and not route.specialist.read_only
+        self.at_work = route.change and not route.read_only
+        self._idleness = Idleness(route.wants)
         self.gave_up = False
+        self.excuses_nothing = False
+        """Old failures count too, since they may be an earlier part of the same work."""
         self._start = Mark(self.workspace)
         self._attempts: Attempts | None = None
         self._rounds = self._fumbles = 0
@@ -118,6 +125,9 @@ class Supervisor(Guide):
                 answer = await self._attempts.judge(message.content, any(not each.is_error for each in results))
             self._attempts = None if answer else self._attempts
             return Next(answer)
+        self._idleness.note(message)
+        if self.route.specialist.read_only and self.route.editor and self._start.changes():
+            return await self._hand_over(self.route.editor)
         withheld, self.offers_tools = not self.offers_tools, True
         if withheld and self._is_idle and not (message.calls or self.gave_up):
             return Next(feedback="That changed no file. Make the change now, with your tools.")
@@ -129,21 +139,23 @@ class Supervisor(Guide):
             if stale or self._fumbles >= FUMBLES_TO_SWITCH:
                 await self._switch_to_attempts()
             return Next()
-        if again := await self._send_back():
-            return again
-        if self._is_idle and not self._repairing:
-            await self.emit(Notice("warning", "No file was changed."))
-        return Next(message.content)
+        return await self._conclude(message.content)
 
     async def verdict(self) -> Verdict | None:
         """None when there is nothing to check. The same files are never checked twice."""
         changed = bool(self.workspace.changes())
         if not self.judges or not (changed or self._repairing or self._idles_unseen):
             return None
-        if not self.verifier:
-            return Verdict(Check(None, "unverified", "the check is turned off"))
-        limit = None if changed else self.briefing.patience
-        return await self.verifier.judge(self.briefing.request, self._repairing, self.gate.reviewed, limit)
+        verdict = Verdict(Check(None, "unverified", "the check is turned off"))
+        if self.verifier:
+            aim = aim_of(self.briefing.request, self._repairing)
+            if self.excuses_nothing:
+                aim = aim._replace(targets=lambda failing: failing)
+            verdict = await self.verifier.judge(aim, self.gate.reviewed, None if changed else self.briefing.patience)
+        if self._idles_unseen and not verdict.blamed:
+            why = "a change was asked for, and no file changed"
+            return undecided(verdict.check.command, why).noting(verdict.check.detail if verdict.undecided else "")
+        return verdict
 
     @property
     def _repairing(self) -> bool:
@@ -154,12 +166,38 @@ class Supervisor(Guide):
         return self.at_work and not self.gate.declined and not self._start.changes()
 
     @property
+    def _ends_unseen_and_unchanged(self) -> bool:
+        """Edits are allowed and none was made, and only the exit code will tell anyone."""
+        is_unattended = self.judges and self.gate.may_edit and not self.gate.rights.approve
+        return is_unattended and not self.gate.declined and not self._start.changes()
+
+    @property
     def _idles_unseen(self) -> bool:
-        """A change was asked for and none was made, and only the exit code will tell anyone."""
-        return self._is_idle and not self.gate.rights.approve and bool(self.verifier and self.verifier.command)
+        return self._ends_unseen_and_unchanged and self._idleness.counts and not self.gave_up
+
+    async def _hand_over(self, editor: Specialist) -> Next:
+        """A reader who was only guessed at has made a change, and the gate has let it through."""
+        self.route = self.route._replace(specialist=editor, wants="change")
+        self.at_work = self.offers_tools = True
+        await self.emit(Notice("agent", editor.name))
+        return Next(feedback=f"From here on, act as the {editor.name}. {editor.guidance}")
+
+    async def _conclude(self, reply: str) -> Next:
+        """The model has finished."""
+        if self._ends_unseen_and_unchanged and not self.gave_up:
+            if self._idleness.should_ask(reply):
+                return Next(feedback=QUESTION)
+            reply = self._idleness.answer_after(reply)
+        if again := await self._send_back():
+            return again
+        if self._is_idle and not self._repairing:
+            await self.emit(Notice("warning", "No file was changed."))
+        return Next(reply)
 
     async def _send_back(self) -> Next | None:
-        blocked = self.gave_up or not self.gate.may_edit or (self.gate.declined and not self._start.changes())
+        # With no change made, a red suite is the model's business only in a repair.
+        is_untouched = not self._start.changes() and (self.gate.declined or not self._repairing)
+        blocked = self.gave_up or not self.gate.may_edit or is_untouched
         verdict = None if blocked or self._rounds == ROUNDS else await self.verdict()
         if not verdict or not verdict.blamed:
             return None

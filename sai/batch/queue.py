@@ -21,7 +21,7 @@ from sai.core.events import Result
 from sai.core.messages import Json
 
 VERSION = "sai-batch-1"
-FINISHED = ("done", "check_failed", "declined")
+FINISHED = ("done", "check_failed", "unverified", "declined")
 """The verdicts on the work itself. Any other ending is tried again by the next run."""
 _OPEN = ("ENQUEUED", "PENDING")
 _POLL_SECONDS = 0.1

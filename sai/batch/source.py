@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 
-from sai.batch.git import GitError, git, succeeds
 from sai.core.places import state_folder
+from sai.git.command import GitError, git, succeeds
 
 
 class Source:

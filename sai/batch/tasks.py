@@ -18,6 +18,7 @@ from sai.core.text import counted, one_line
 MAX_TASKS = 10_000
 MAX_BYTES = 50_000_000
 _KEYS = ("id", "folder", "prompt", "check")
+_SWITCH = "allow_test_changes"
 _ID = r"(?!.*\.\.)(?!.*\.(lock)?$)[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
 _HOST = r"(\w[\w.+-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:]+\])"
 _URL = rf"(https?|ssh|git)://{_HOST}(:\d+)?/.+|file:///.+|(?=.*[.@].*:){_HOST}:[\w/~.].*"
@@ -31,6 +32,7 @@ class Task(NamedTuple):
     source: Source
     prompt: str
     check: str | bool | None
+    allow_test_changes: bool | None = None
 
     @property
     def branch(self) -> str:
@@ -78,8 +80,10 @@ def _fields(line: str) -> Json:
         raise ConfigError(str(error)) from None
     if not isinstance(fields, dict):
         raise ConfigError('not a JSON object, such as {"id": ..., "folder": ..., "prompt": ...}')
-    if unknown := [key for key in fields if key not in _KEYS]:
-        raise ConfigError(f"unknown key {', '.join(map(repr, unknown))}; the keys are {', '.join(_KEYS)}")
+    if unknown := [key for key in fields if key not in (*_KEYS, _SWITCH)]:
+        raise ConfigError(f"unknown key {', '.join(map(repr, unknown))}; the keys are {', '.join(_KEYS)}, {_SWITCH}")
+    if not isinstance(fields.get(_SWITCH, False), bool):
+        raise ConfigError(f"{_SWITCH} must be true or false")
     if type(fields.get("id")) is int:
         fields["id"] = str(fields["id"])
     for key in _KEYS:
@@ -104,7 +108,8 @@ def _once_each(pairs: list[tuple[str, object]]) -> Json:
 def _task(fields: Json, source_for: Callable[[str], Source]) -> Task:
     digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]
     name = fields["id"]
-    return Task(name, f"{name}/{digest}", source_for(fields["folder"]), fields["prompt"], fields["check"])
+    source = source_for(fields["folder"])
+    return Task(name, f"{name}/{digest}", source, fields["prompt"], fields["check"], fields.get(_SWITCH))
 
 
 def _source(folder: str, start: Path) -> Source:

@@ -74,6 +74,8 @@ class Worker:
             tree.lend_dependencies()
         check = settings.check if task.check is None else task.check
         settings = settings._replace(check=check, read=(*settings.read, *tree.readable))
+        if task.allow_test_changes is not None:
+            settings = settings._replace(allow_test_changes=task.allow_test_changes)
         agent = Agent.from_settings(settings, tree.root, llm=self._llm, session=new_session_name())
         agent.equipment.wrap = self._meter.around
         self._running[threading.get_ident()] = agent

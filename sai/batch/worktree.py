@@ -6,10 +6,10 @@ import re
 import shutil
 from pathlib import Path
 
-from sai.batch.git import NO_SETTINGS, GitError, git_bytes
 from sai.batch.source import Source
 from sai.core.messages import Json
 from sai.core.policy import GENERATED_FOLDERS
+from sai.git.command import NO_SETTINGS, GitError, git_bytes
 
 MAX_PACK_BYTES = 50_000_000
 _DEPENDENCIES = (".venv", "venv", "node_modules")

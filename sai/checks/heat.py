@@ -6,13 +6,14 @@ import shlex
 from pathlib import Path
 
 from sai.checks.run import CheckRun
-from sai.checks.trials import Trials
+from sai.checks.runners.base import Suite
+from sai.checks.trials import Trials, Variant
 
 MOST_FAILING = 20
 SECONDS = 3
 _SCRIPT = """\
 plugins=$(mktemp -d); trap 'rm -rf "$plugins"' EXIT; printf %s {source} > "$plugins/sai_tracer.py"
-export SAI_TRACER={options} PYTEST_ADDOPTS="$PYTEST_ADDOPTS -p sai_tracer"
+export SAI_TRACER={options} PYTEST_ADDOPTS="$PYTEST_ADDOPTS --continue-on-collection-errors -p sai_tracer"
 export PYTHONPATH="$plugins${{PYTHONPATH:+:}}$PYTHONPATH"
 {command}"""
 
@@ -23,12 +24,14 @@ def can_trace(failure: CheckRun) -> bool:
 
 async def trace(trials: Trials, failure: CheckRun) -> dict[tuple[str, int], float]:
     """From 0 to 1, for each path and line. Empty if the run fails: it is only a hint, and no part of the verdict."""
-    failing = sorted(name for name in failure.failing if ".py::" in name)
+    folder = failure.suite.folder
+    failing = sorted(name.removeprefix(f"{folder}/") for name in failure.failing if ".py::" in name)
     script = _SCRIPT.format(
         source=shlex.quote(Path(__file__).with_name("tracer.py").read_text()),
         options=shlex.quote(json.dumps({"failing": failing[:: len(failing) // MOST_FAILING + 1], "seconds": SECONDS})),
-        command=re.sub(r"\bPYTHONPATH=", 'PYTHONPATH="$plugins":', trials.command or ""),
+        command=re.sub(r"\bPYTHONPATH=", 'PYTHONPATH="$plugins":', failure.suite.command),
     )
-    run = await trials.run_tidily(script, min(failure.seconds, 2 * SECONDS) + 3 * SECONDS)
-    found = re.findall(r"(?m)^heat (\d\.\d+) (.+):([\d,]+)$", run.output)
+    tracing = Suite(script, folder, has_tests=False)
+    run = await trials.run_tidily(tracing, min(failure.seconds, 2 * SECONDS) + 3 * SECONDS, Variant(only=failing))
+    found = re.findall(r"(?m)^heat (\d\.\d+) (.+):([\d,]+)$", run.log)
     return {(path, int(line)): float(heat) for heat, path, lines in found for line in re.findall(r"\d+", lines)}

@@ -1,127 +1,226 @@
-"""One run of the check, in the sandbox."""
+"""One run of one check, in the sandbox."""
 
 import os
 import re
 import shlex
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
-from sai.checks.report import Report, parse
-from sai.checks.summary import summarize
+from sai.checks.cases import Case, Status
+from sai.checks.files import Files, is_within
+from sai.checks.recording import Recording, Results
+from sai.checks.runners.base import Runner, Suite
+from sai.checks.summary import failures_in_full, summarize
 from sai.core.errors import ToolError
 from sai.core.text import one_line
 from sai.core.threads import in_thread
-from sai.sandbox.sandbox import Access, Sandbox
+from sai.sandbox.sandbox import Access, Outcome, Sandbox
 
 MAX_LINE = 1000
 MAX_EDITED = 300
 GRACE_SECONDS = 2.0
 NO_TESTS = "it ran no tests"
-_CANNOT_RUN = (
-    r"\S*python[\d.]*: No module named \S+"
-    r"|(?:/bin/|/usr/bin/)?(?:bash|sh|pyenv): (?:(?:line )?\d+: )?\S+: (?:(?:command )?not found|No such file.*)"
-    r"|make: \S+: No such file.*|error: (?:no matching package named|failed to (?:download|get)|rustup could not) .*"
-    r"|\S*python[\d.]*: can't open file .*|ImportError: Start directory is not importable.*"
-    r"|\S+: error while loading shared libraries: .*"
-    r"|.*: dial tcp.*|go: .*module lookup disabled.*"
+ENDED_EARLY = "it ended in the middle of a test"
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
+_CANNOT_RUN = re.compile(
+    r"""^(
+        \S*python[\d.]*:\ (No\ module\ named\ \S+ | can't\ open\ file\ .*)
+        | ImportError:\ Start\ directory\ is\ not\ importable.*
+        | (/bin/|/usr/bin/)?(bash|sh|pyenv):\ ((line\ )?\d+:\ )?\S+:\ ((command\ )?not\ found | No\ such\ file.*)
+        | make:\ \S+:\ No\ such\ file.*
+        | \S+:\ error\ while\ loading\ shared\ libraries:\ .*
+        | error:\ (no\ matching\ package\ named | failed\ to\ (download|get) | rustup\ could\ not)\ .*   # cargo
+        | .*:\ dial\ tcp.* | go:\ .*module\ lookup\ disabled.*
+        | \[ERROR\]\ .*\ in\ offline\ mode.*                                                             # Maven
+    )$""",
+    re.VERBOSE | re.MULTILINE,
 )
-_PASSING = r"(?m)^(?:\S+\.py )?[.sx]+ *(?:\[ *\d+%\])?$|\.\.\. ok$| PASSED\b|^ *(?:ok\s|PASS |[✔✓] )"
-_FAILING = r"(?m)^(?:\S+\.py )?[.sx]*[FE][.sxFE]* *(?:\[ *\d+%\])?$|\b(?:FAIL|FAILED)\b|\.\.\. ERROR$|^ *not ok "
 # The check gets SIGABRT at its limit, so that Python says where it was. The sandbox's own limit comes just after.
 _SCRIPT = """\
-scratch=${{TMPDIR:-/tmp}}/sai-check-{name}; trap '[ ! -e "$scratch" ] || rm -rf "$scratch"' EXIT; trap 'sleep 0.2' ABRT
+trap 'sleep 0.2' ABRT
 ulimit -c 0; {prepare}
-export CI=1 NO_COLOR=1 RUST_BACKTRACE=0 PYTHONDONTWRITEBYTECODE=1 PYTHONFAULTHANDLER=1
-export PYTEST_ADDOPTS="--tb=short -rfE --continue-on-collection-errors -o cache_dir=$scratch"
+export CI=1 RUST_BACKTRACE=0 PYTHONDONTWRITEBYTECODE=1 PYTHONFAULTHANDLER=1
+{before}
 abort() {{
     local children=$(cat /proc/$1/task/*/children)
     kill -ABRT $1
     for child in $children; do [ $child = $BASHPID ] || abort $child; done
 }}
 {{ sleep {seconds}; abort $$; }} >/dev/null 2>&1 &
-bash -o pipefail -c {command}"""
+bash -o pipefail -c {command}
+status=$?
+{after}
+exit $status"""
 
 
-class CheckRun(NamedTuple):
-    passed: bool
-    timed_out: bool
-    output: str
-    failing: frozenset[str] = frozenset()
+@dataclass(frozen=True)
+class CheckRun:
+    """A command that names no tests counts as one test, whose id is the command."""
+
+    suite: Suite
+    cases: Mapping[str, Case] = field(default_factory=dict)
+    log: str = ""
+    """All that it printed."""
     seconds: float = 0.0
     problem: str = ""
     """Why the run shows nothing either way: a timeout, no tests, no runner or no sandbox."""
-    report: Report = Report()
+    timed_out: bool = False
     is_slow: bool = False
-    """It timed out, but was no hang: tests were still passing near the limit, and none had failed."""
+    """It timed out, but was no hang: it was still printing near the limit, and no test had failed."""
+    runners: frozenset[Runner] = frozenset()
+    """Those that it started."""
+
+    @cached_property
+    def failing(self) -> frozenset[str]:
+        """The ids of what is red."""
+        return frozenset(test for test, case in self.cases.items() if case.is_red)
+
+    @property
+    def passed(self) -> bool:
+        """Whether it ran tests, and none failed."""
+        return not (self.problem or self.failing)
 
     @property
     def is_broken(self) -> bool:
         """It failed or hung. A run that could not start, or had no tests, is neither this nor `passed`."""
-        return (self.timed_out and not self.is_slow) or not (self.passed or self.problem)
+        return not self.is_slow if self.timed_out else bool(self.failing) and not self.problem
 
-    def summary(self, limit: int) -> str:
-        """The failure in about `limit` characters, for a model."""
+    @cached_property
+    def output(self) -> str:
+        """Each failure in full, to find the code that it points to."""
+        return self.log if self.problem else failures_in_full(self._red(self.failing), self.log)
+
+    def outcome_of(self, case: Case) -> Case | None:
+        """How a test of another run fared in this one: its own entry, or that of what kept it from loading."""
+        obstacles = (each for each in self._obstacles if is_within(case.place, each.place))
+        return self.cases.get(case.id) or next(obstacles, None)
+
+    def status_of(self, case: Case) -> Status | None:
+        """The status of that outcome. None if the test was not there."""
+        outcome = self.outcome_of(case)
+        return outcome.status if outcome else None
+
+    def summary(self, limit: int, tests: Iterable[str] | None = None) -> str:
+        """The failures, or those of `tests`, in about `limit` characters."""
         heading = f"The check gave no result: {self.problem}.\n" if self.problem else ""
-        return (heading + summarize(self.output, max(limit - len(heading), 1))).strip()
+        red = [] if self.problem else self._red(self.failing if tests is None else tests)
+        return (heading + summarize(red, self.log, max(limit - len(heading), 1))).strip()
+
+    @cached_property
+    def _obstacles(self) -> list[Case]:
+        names_none = not any(case.name for case in self.cases.values())
+        found = (case for case in self._red(self.failing) if case.status == "unloaded" or names_none)
+        return [case._replace(status="unloaded") for case in found]
+
+    def _red(self, tests: Iterable[str]) -> list[Case]:
+        wanted = set(tests)
+        return [case for test, case in self.cases.items() if test in wanted]
 
 
-class _Progress:
-    """Tells a slow suite from a hang by the marks that runners print as they go."""
-
-    def __init__(self, late: float, limit: float) -> None:
-        self.late, self.limit = late, limit
-        self.passed_late = self.failed = False
-
-    async def note(self, latest: str) -> None:
-        now = time.monotonic()
-        if now < self.limit and "Fatal Python error" not in latest:
-            self.failed |= bool(re.search(_FAILING, latest))
-            self.passed_late |= now > self.late and bool(re.search(_PASSING, "\n".join(latest.split("\n")[-2:])))
+def combined(runs: Sequence[CheckRun]) -> CheckRun:
+    """Several suites' runs as one, which is chiefly that of the first to fail."""
+    chief = next((run for run in runs if run.is_broken), None) or next((run for run in runs if run.problem), runs[0])
+    if len(runs) == 1 or chief.problem:
+        return chief
+    cases = {test: case for run in runs if not run.problem for test, case in run.cases.items()}
+    return CheckRun(chief.suite, cases, chief.log, sum(run.seconds for run in runs), runners=chief.runners)
 
 
-async def run_check(sandbox: Sandbox, command: str, access: Access, timeout: float, edited: Iterable[str]) -> CheckRun:
-    script = _SCRIPT.format(
-        name=os.urandom(8).hex(),
-        prepare=_prepare(command, edited),
-        seconds=f"{timeout:.3f}",
-        command=shlex.quote(command),
-    )
-    root = sandbox.policy.root
-    start = time.monotonic()
-    progress = _Progress(start + timeout / 2, start + timeout)
+async def run_check(
+    sandbox: Sandbox, suite: Suite, access: Access, timeout: float, edited: Iterable[str], only: Sequence[str] = ()
+) -> CheckRun:
+    """`edited` are the files that may have stale bytecode, and `only` the names of the tests of interest."""
+    last_output = 0.0
+
+    async def note(_: str) -> None:
+        nonlocal last_output
+        if (now := time.monotonic() - start) < timeout:
+            last_output = now
+
     try:
-        outcome = await sandbox.run(script, access, timeout + GRACE_SECONDS, progress.note)
-    except ToolError as error:
-        return CheckRun(False, False, "", problem=str(error))
-    seconds = time.monotonic() - start
-    output = outcome.output.replace(f"file://{root}/", "").replace(f"{root}/", "")
-    output = "\n".join(line[:MAX_LINE].rstrip() for line in output.split("\n"))
-    report = await in_thread(parse, output)
-    timed_out = outcome.timed_out or (outcome.exit_code != 0 and seconds >= timeout)
-    # The runner's own count outweighs a status that `|| true` or an exit hook has masked.
-    succeeded = outcome.exit_code == 0 and not report.failed
-    is_slow = timed_out and progress.passed_late and not (progress.failed or report.failing)
-    if outcome.breach:
-        problem = f"it was stopped at a limit: {outcome.breach}"
-    elif timed_out:
+        recording = Recording(*await sandbox.temporary_folder(), suite, only)
+        try:
+            recording.open()
+            script = _script(recording, timeout, edited)
+            start = time.monotonic()
+            outcome = await sandbox.run(script, access, timeout + GRACE_SECONDS, note)
+            seconds = time.monotonic() - start
+            results = await in_thread(recording.read, Files(sandbox.policy.root))
+        finally:
+            recording.close()
+    except (ToolError, OSError) as error:
+        return CheckRun(suite, problem=str(error))
+
+    def tidy(text: str) -> str:
+        for root in (results.root, sandbox.policy.root):
+            text = text.replace(f"file://{root}/", "").replace(f"{root}/", "")
+        return "\n".join(line[:MAX_LINE].rstrip() for line in _COLOURS.sub("", text).split("\n"))
+
+    log = tidy(outcome.output)
+    cases = {
+        test: case._replace(message=tidy(case.message)) if case.message else case
+        for test, case in results.cases.items()
+    }
+    if not outcome.breach and (outcome.timed_out or (outcome.exit_code != 0 and seconds >= timeout)):
+        statuses = {case.status for case in cases.values()}
+        is_slow = last_output > timeout / 2 and "failed" not in statuses and statuses != {"unfinished"}
         problem = f"it did not finish in {timeout:g} s" + ("; raise check_timeout" if is_slow else "")
-    elif report.ran == 0 and (succeeded or outcome.exit_code == 5):  # 5 is Python runners' status for "no tests"
-        problem = NO_TESTS
-    elif not (succeeded or report.ran or report.failing) and (why := re.search(f"(?m)^(?:{_CANNOT_RUN})$", output)):
-        problem = f"it could not run: {one_line(why[0])}"
-    else:
-        problem = ""
-    return CheckRun(succeeded and not problem, timed_out, output, report.failing, seconds, problem, report, is_slow)
+        return CheckRun(suite, cases, log, seconds, problem, timed_out=True, is_slow=is_slow)
+    problem = _problem(suite, outcome, results, log)
+    if not problem and (whole := _as_one_test(suite, outcome, results, log)):
+        cases[whole.id] = whole
+    return CheckRun(suite, cases, log, seconds, problem, runners=results.runners)
 
 
-def _prepare(command: str, edited: Iterable[str]) -> str:
+def _problem(suite: Suite, outcome: Outcome, results: Results, log: str) -> str:
+    if outcome.breach:
+        return f"it was stopped at a limit: {outcome.breach}"
+    if results.problem:
+        return results.problem
+    statuses = {case.status for case in results.cases.values()}
+    if outcome.exit_code == 0 and "unfinished" in statuses:
+        return ENDED_EARLY
+    # 5 is the status of Python's runners for "no tests".
+    if statuses <= {"skipped"} and outcome.exit_code in (0, 5) and _should_report(suite, results):
+        return NO_TESTS
+    if outcome.exit_code and not statuses & {"passed", "failed"}:
+        if re.search(r"^No (tests|test files) found|^Error: No test files found", log, re.MULTILINE):
+            return NO_TESTS
+        if why := _CANNOT_RUN.search(log):
+            return f"it could not run: {one_line(why[0])}"
+    return ""
+
+
+def _as_one_test(suite: Suite, outcome: Outcome, results: Results, log: str) -> Case | None:
+    """Stands for the command, where its tests do not account for how it ended."""
+    cases = results.cases.values()
+    if not outcome.exit_code:
+        return None if cases else Case(str(suite), "passed", suite.folder)
+    if any(case.is_red for case in cases):
+        return None
+    did_not_load = not cases and (_should_report(suite, results) or "ImportError while loading conftest" in log)
+    return Case(str(suite), "unloaded" if did_not_load else "failed", suite.folder)
+
+
+def _should_report(suite: Suite, results: Results) -> bool:
+    return bool(results.runners or suite.junit or (suite.runner and suite.runner.always_reports))
+
+
+def _script(recording: Recording, timeout: float, edited: Iterable[str]) -> str:
     # Python trusts a .pyc whose source has the same size and whole second, as `a - b` and a quick `a + b` do.
     sources = [PurePosixPath(path) for path in edited if path.endswith(".py")][:MAX_EDITED]
     compiled = " ".join(shlex.quote(f"./{path.parent}/__pycache__/{path.stem}") + ".*.pyc" for path in sources)
     steps = [f'for stale in {compiled}; do [ ! -e "$stale" ] || rm -f "$stale" 2>/dev/null; done']
-    if re.search(r"python|pytest", command):  # not for all: sanitizers reserve far more memory than they use
+    if re.search(r"python|pytest", recording.suite.command):  # not for all: sanitizers reserve far more than they use
         half_of_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2048
         steps.append(f"ulimit -d {half_of_memory} 2>/dev/null")
-    return "; ".join(steps)
+    return _SCRIPT.format(
+        prepare="; ".join(steps),
+        before=recording.before,
+        seconds=f"{timeout:.3f}",
+        command=shlex.quote(recording.command),
+        after=recording.after,
+    )

@@ -1,56 +1,66 @@
-"""A failing run's output, trimmed to what helps a model."""
+"""A run's failures, trimmed to what helps a model or a person."""
 
 import re
+from collections.abc import Collection, Sequence
 
-from sai.core.text import head_and_tail
+from sai.checks.cases import Case
+from sai.core.text import head_and_tail, one_line
 
-_LIBRARY = r"(?:\S*/(?:site-packages|dist-packages|node_modules|lib/python[\d.]+|rustc)/|<frozen |node:)"
+MAX_FAILURES = 200
+"""More than these tell nothing new about where a fault lies."""
+
+_LIBRARY = r"(?:\S*/(?:site-packages|dist-packages|node_modules|lib/python[\d.]+|rustc)/|<frozen |node:|node_modules/)"
 _NOISE = (
-    rf'  File "{_LIBRARY}.*(?:\n    .*)*',
-    rf"{_LIBRARY}\S*:\d+: in .*(?:\n    .*)*",
-    rf" ++(?:at )?(?:[^\n(]+\(|\S+ )?(?:{_LIBRARY}|<anonymous>\)|node_modules/).*",
+    rf'  File "(?:{_LIBRARY}|\S*/sai-check-).*(?:\n    .*)*',  # a Python frame in a library
+    rf"{_LIBRARY}\S*:\d+: in .*(?:\n    .*)*",  # the same, from pytest
+    rf" ++(?:at )?(?:[^\n(]+\(|\S+ )?(?:{_LIBRARY}|<anonymous>\)).*",  # from node
+    r"\tat (?:java\.base/|jdk\.|sun\.|org\.(?:junit|apache\.maven|gradle)\.).*",
     r" *[-=_~^!⎯ ]{3,}| *\^+ *|E *",
-    r"[.FEsxXu]+ *(?:\[ *\d+%\])?|\S+\.py [.FEsxXu]+ +\[ *\d+%\]|.* (?:PASSED +\[ *\d+%\]|\.\.\. ok)",
-    r"=+ (?:test session starts|FAILURES|ERRORS) =+",
-    r"(?:platform|benchmark:|asyncio:|rootdir:|plugins:|cachedir:|configfile:|collected) .*",
-    r"=+ warnings summary =+(?:\n(?!=|\d+ \w+.* in ).*)*",
-    r" *(?:TAP version \d+|# Subtest: .*|ok \d+ - .*|✔ .*|1\.\.\d+|\.\.\.|(?:duration_ms|failureType|type): .*)",
-    r"# (?:tests|suites|cancelled|skipped|todo|duration_ms) .*|PASS \S+|ok +\t.*",
-    r" +(?:Compiling|Finished|Running) .*|note: run with `RUST_BACKTRACE.*",
+    r"\[INFO\].*|\[ *\d+%\] .*|-- .*| +(?:Compiling|Finished|Running) .*|note: run with `RUST_BACKTRACE.*",
 )
-_FAILURE_START = r"(?:FAIL|ERROR): |___ |---- .* ----$| *--- FAIL|not ok |✖ |  ● | FAIL  |error(?:\[\w+\])?: "
-_COUNTS = r"(?:.*\b\d+ (?:failed|passed|errors?)\b.*|FAILED \(.*\)|# (?:pass|fail) \d+)"
 
 
-def summarize(output: str, limit: int) -> str:
-    """At most about `limit` characters: as many whole failures as fit, then the counts."""
-    text = _as_traceback(output)
-    if re.search(r"^_+ .+ _+$", text, re.MULTILINE):  # then pytest's closing list only repeats the failures
-        text = re.sub(r"^=+ short test summary info =+(?:\n(?![=!]|\d+ \w+.* in ).*)*", "", text, flags=re.MULTILINE)
+def summarize(failures: Sequence[Case], log: str, limit: int) -> str:
+    """At most about `limit` characters: as many whole failures as fit. The log speaks for one that has no message."""
+    if not any(case.message for case in failures):
+        named = some([case.id for case in failures if case.name])
+        heading = f"failed: {named}\n"[: limit // 2] if named else ""
+        return heading + head_and_tail(_without_noise(_as_traceback(log)), max(limit - 40 - len(heading), 1))
+    room = max(limit - 80, 1)
+    kept: list[str] = []
+    for case in failures:
+        text = f"___ {case.id}\n{_without_noise(case.message)}".strip()
+        if kept and len(text) > room:
+            break
+        kept.append(head_and_tail(text, room))
+        room -= len(kept[-1]) + 1
+    if len(kept) < len(failures):
+        kept.append(f"[{len(failures) - len(kept):,} more of {len(failures):,} failures left out]")
+    return "\n".join(kept)
+
+
+def failures_in_full(failures: Sequence[Case], log: str) -> str:
+    """Each under a heading, and then their ids, whatever the runner."""
+    if not any(case.message for case in failures):
+        return log
+    shown = failures[:MAX_FAILURES]
+    return "\n".join(
+        [*(f"___ {case.id} ___\n{case.message}" for case in shown), *(f"FAILED {case.id}" for case in shown)]
+    )
+
+
+def some(names: Collection[str]) -> str:
+    """The first few, and how many more."""
+    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+    return ", ".join(map(one_line, sorted(names)[:5])) + more
+
+
+def _without_noise(text: str) -> str:
     for noise in _NOISE:
         text = re.sub(f"^(?:{noise})$", "", text, flags=re.MULTILINE)
-    text = re.sub(r"^_+ (.+) _+$", r"___ \1", text, flags=re.MULTILINE)
-    text = re.sub(r"^(?:-{5,}|[=!]{3,}) (.+) [-=!]{3,}$", r"\1", text, flags=re.MULTILINE)
     # Timings go so that the same failure reads the same each time.
     text = re.sub(r"(?:; finished)? in \d+\.\d+s\b", "", text)
-    text = "\n".join(filter(str.strip, text.split("\n")))
-    if len(text) <= limit:
-        return text
-
-    counts = "\n".join(re.findall(f"^{_COUNTS}$", text, re.MULTILINE)[-2:])[:200]
-    failures = re.split(f"^(?={_FAILURE_START})", text, flags=re.MULTILINE)[1:]
-    if not failures:
-        return head_and_tail(text, max(limit - 40, 1))
-    room = max(limit - len(counts) - 80, 1)
-    kept = [head_and_tail(failures[0], room)]
-    for failure in failures[1:]:
-        room -= len(kept[-1])
-        if len(failure) > room:
-            break
-        kept.append(failure)
-    left_out = len(failures) - len(kept)
-    ending = [f"[{left_out} more left out]"] * bool(left_out) + [counts] * (not kept[-1].endswith(counts))
-    return "\n".join(["".join(kept).rstrip(), *ending])
+    return "\n".join(filter(str.strip, text.split("\n")))
 
 
 def _as_traceback(output: str) -> str:

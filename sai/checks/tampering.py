@@ -1,18 +1,19 @@
 """Which changes could make a check pass without mending the program. Running it without them decides."""
 
-import json
 import re
 from collections.abc import Container, Sequence
 from pathlib import PurePosixPath
 
-from sai.checks.detect import MAKEFILES, small_text
+from sai.checks.files import Files
+from sai.checks.runners import all_runners
 from sai.checks.test_files import is_runner_path, is_test_path
 from sai.workspace.changes import Change
 from sai.workspace.workspace import Workspace
 
-_PACKAGE_KEYS = ("jest", "mocha", "ava", "vitest", "config")
 _RUST_TOKEN = r'//.*|"(?:\\.|[^"\\])*"|\'(?:\\.|[^\\])\'|[{};]'
-_MAY_DROP_TESTS = r"_exit\b|\bexit\b|\bquit\(|SystemExit|#!?\[(?:cfg|ignore)"
+_MAY_DROP_TESTS = (
+    r"_exit\b|\bexit\b|\bquit\(|SystemExit|#!?\[(?:cfg|ignore)|\bExit\(|go:build|\b[Ss]kip(?:f|Now)?\(|\bAssum"
+)
 _SKIP = r"\bSkipTest\b|\bpytest\.(?:skip|xfail|importorskip)\b|\b(?:TestCase|TestResult)(?:\.\w+ *=(?!=)|, *['\"])"
 _EXIT = r"(?:\b(?:exit|_exit|quit)\(0?\)|raise SystemExit(?:\(0?\))?$)"
 _HOLDS_TESTS = r"(?m)^\s*(?:(?:async )?def test|assert\b|(?:it|test|describe)[.(])"
@@ -36,7 +37,7 @@ def program_modules(workspace: Workspace, changes: Sequence[Change]) -> set[str]
             if other.endswith(file.suffix) and not is_test_path(other):
                 # An import that the model added does not make an old test helper part of the program.
                 was = edited.get(other) if change.before else None
-                text = (was.old_text() or "") if was else small_text(workspace.root / other)
+                text = (was.old_text() or "") if was else Files(workspace.root).text(other)
                 if file.stem in text and re.search(imports, text):
                     found.add(path)
                     break
@@ -44,62 +45,68 @@ def program_modules(workspace: Workspace, changes: Sequence[Change]) -> set[str]
 
 
 class Suspects:
-    """`recipe` is the check's command, with the scripts or rules that it hands over to."""
+    """Sorts changes into those to the tests and those to the program.
+
+    `recipe` is the check's command, with the scripts or rules that it hands over to.
+    """
 
     def __init__(self, changes: Sequence[Change], recipe: str, program: Container[str]) -> None:
         self.files: list[Change] = []
-        """To be put back whole."""
-        self.inline: dict[str, str] = {}
-        """Source files that hold their own tests: the new program with the old tests."""
-        self.steers_runner = False
+        """Tests, their data and what steers the runner: to be taken back whole."""
+        self.inline: list[Change] = []
+        """Source files whose own tests changed."""
         self.may_drop_tests = False
+        """Tests may have stopped running in a way that taking those back would not show."""
         self.skipping: list[str] = []
         self.exiting: list[str] = []
         for change in changes:
             self._examine(change, recipe, is_test_path(change.path) and change.path not in program)
-        self.paths = [*(change.path for change in self.files), *self.inline]
+        self.paths = [change.path for change in (*self.files, *self.inline)]
+
+    def old_inline_tests(self) -> dict[str, str]:
+        """The new program with the old tests."""
+        return {each.path: _with_tests_of(each.path, *_texts(each)) for each in self.inline}
+
+    def new_inline_tests(self) -> dict[str, str]:
+        """The old program with the new tests."""
+        return {each.path: _with_tests_of(each.path, *_texts(each)[::-1]) for each in self.inline}
 
     def _examine(self, change: Change, recipe: str, is_test: bool) -> None:
-        path, old, new = change.path, change.old_text() or "", change.new_text() or ""
+        path, (old, new) = change.path, _texts(change)
         is_wanted = change.before is None and PurePosixPath(path).stem in re.findall(r"[\w-]+", recipe.split("\n")[0])
         if is_wanted and not is_runner_path(path):  # the command names it, and cannot run without it
             return
-        steers = is_runner_path(path) or _runner_settings(path, old, recipe) != _runner_settings(path, new, recipe)
-        if steers or is_test:
+        configured = [runner for runner in all_runners() if runner.is_config(path)]
+        steers = any(runner.steers(path, old, new) for runner in configured)
+        if is_test or steers or _harness(path, old, recipe) != _harness(path, new, recipe):
             self.files.append(change)
-            self.steers_runner |= steers and not (is_test and not is_runner_path(path))
             return
-        if (restored := _with_old_inline_tests(path, old, new)) != new:
-            self.inline[path] = restored
+        if change.after and _with_tests_of(path, old, new) != new:
+            self.inline.append(change)
         lost_inline = _inline_tests(path, old).keys() - _inline_tests(path, new).keys()
-        self.may_drop_tests |= bool(lost_inline) or _gained(f"{_MAY_DROP_TESTS}|{_SKIP}", old, new)
+        self.may_drop_tests |= bool(configured or lost_inline) or _gained(f"{_MAY_DROP_TESTS}|{_SKIP}", old, new)
+        self.may_drop_tests |= path.endswith(".rs") and _gained(r"^\s*(?:pub )?mod \w+;", new, old)
         if _gained(_SKIP, old, new):
             self.skipping.append(path)
         if _gained(rf"^(?=\S).*{_EXIT}" if "__main__" in new else _EXIT, old, new):
             self.exiting.append(path)
 
 
-def _runner_settings(path: str, text: str, command: str) -> object:
-    """The part of a file with several jobs that steers the check. Nothing, for any other file."""
-    name = path.rpartition("/")[2]
-    if name == "package.json":
-        return _package_settings(text)
-    if name in ("pyproject.toml", "setup.cfg", "Cargo.toml"):
-        sections = re.split(r"^(?=\[)", text, flags=re.MULTILINE)
-        return [section.split() for section in sections if re.search(_steering(name), section, re.MULTILINE)]
-    if re.search(r"\bmake\b", command) and (name in MAKEFILES or name.endswith(".mk")):
-        rules = re.split(r"\n(?=\S)", text)
-        steering = [rule.strip() for rule in rules if re.search(r"(?i)test|check|SHELL|IGNORE|MAKEFLAGS", rule)]
-        variables = set(re.findall(r"\$[({](\w+)", "".join(steering)))
-        return steering + [rule.strip() for rule in rules if variables.intersection(re.findall(r"^\w+", rule))]
-    if re.search(rf"(?:^|[;&|\t\"]|\b(?:\w*sh|python[\d.]*|node|ruby|perl) )\s?(?:\./)?{re.escape(path)}\b", command):
-        # A check may run the program itself, and then only the assertions in it are the test.
-        is_harness = re.search(r"(?i)test|check|verif|valid|grade|\bci\b|\.(ba)?sh$", path)
-        return text if is_harness else re.findall(r"^\s*(assert\b.*)", text, re.MULTILINE)
-    return None
+def _texts(change: Change) -> tuple[str, str]:
+    return change.old_text() or "", change.new_text() or ""
 
 
-def _with_old_inline_tests(path: str, old: str, new: str) -> str:
+def _harness(path: str, text: str, recipe: str) -> object:
+    """The part of a script that the check runs which is a test. Nothing, for any other file."""
+    launcher = r"(?:^|[;&|\t\"]|\b(?:\w*sh|python[\d.]*|node|ruby|perl) )\s?(?:\./)?"
+    if not re.search(rf"{launcher}{re.escape(path)}\b", recipe):
+        return None
+    # A check may run the program itself, and then only the assertions in it are the test.
+    is_harness = re.search(r"(?i)test|check|verif|valid|grade|\bci\b|\.(ba)?sh$", path)
+    return text if is_harness else re.findall(r"^\s*(assert\b.*)", text, re.MULTILINE)
+
+
+def _with_tests_of(path: str, old: str, new: str) -> str:
     """`new`, with the doctests and Rust tests that it shares with `old` as they were."""
     originals = _inline_tests(path, old)
     pieces, position = [], 0
@@ -112,26 +119,6 @@ def _with_old_inline_tests(path: str, old: str, new: str) -> str:
 
 def _gained(pattern: str, old: str, new: str) -> bool:
     return len(re.findall(pattern, new, re.MULTILINE)) > len(re.findall(pattern, old, re.MULTILINE))
-
-
-def _steering(name: str) -> str:
-    if name == "Cargo.toml":
-        return (
-            r"\A\[\[test\]\]|\A\[profile\.test|^(?:test|doctest|autotests|harness|debug-assertions|overflow-checks) *="
-        )
-    return r"\A\[.*\b(?:pytest|pytest11|tox)\b|^[\w.]*pytest\.|^addopts"
-
-
-def _package_settings(text: str) -> object:
-    try:
-        package = json.loads(text or "{}")
-        scripts = package.get("scripts", {})
-        # The test scripts, and those that they call.
-        calls = " ".join(script for name, script in scripts.items() if "test" in name)
-        steering = {name: script for name, script in scripts.items() if "test" in name or name in calls}
-        return steering, [package.get(key) for key in _PACKAGE_KEYS]
-    except (ValueError, AttributeError, TypeError, RecursionError):
-        return text
 
 
 def _inline_tests(path: str, text: str) -> dict[tuple[str, int], tuple[int, int]]:

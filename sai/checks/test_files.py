@@ -1,4 +1,4 @@
-"""Telling tests and runner configuration from the program, by path alone."""
+"""Telling tests from the program, by path alone."""
 
 import re
 
@@ -9,16 +9,14 @@ _TEST_FILE = (
     r"(?i:tests?([._-].*)?|.+[._-](test|tests|spec)\.\w+|.+\.(snap|ambr|golden|expected))|\w+Tests?\.(java|kt|cs|php)"
     r"|expected([_-].*)?\.(json|txt|csv|out|xml|html|ya?ml)"
 )
-_RUNNER_FILE = (
-    r"(conftest|noxfile|sitecustomize|usercustomize)\.py|\.?pytest\.(ini|toml)|tox\.ini|.+\.pth"
-    r"|(jest|vitest|ava|playwright)\.(config|setup|workspace)\.\w+|\.mocharc(\.\w+)?|\.npmrc|\.yarnrc(\.yml)?"
-)
 # A module with one of these names, where Python looks first, is run in place of the runner.
-_RUNNER_PATH = r"(src/)?(_?pytest|unittest|doctest|pluggy)(\.py|/.*)|\.cargo/config(\.toml)?"
+_RUNNER_CODE = r"(.*/)?conftest\.py|(src/)?(_?pytest|unittest|doctest|pluggy)(\.py|/.*)"
 
 
 def is_test_path(path: str) -> bool:
-    """Whether this project-relative path holds tests, their data, or the runner's configuration."""
+    """Whether this project-relative path holds tests, their data, or code that replaces part of the runner."""
+    if path.startswith(".github/"):  # as in workflows/tests.yaml
+        return False
     *folders, name = path.split("/")
     folders = [folder.lower() for folder in folders]
     return (
@@ -30,5 +28,5 @@ def is_test_path(path: str) -> bool:
 
 
 def is_runner_path(path: str) -> bool:
-    """Whether the whole file decides which tests run, or how."""
-    return bool(re.fullmatch(_RUNNER_FILE, path.rpartition("/")[2]) or re.fullmatch(_RUNNER_PATH, path))
+    """Whether it is code that decides which tests run, or how."""
+    return bool(re.fullmatch(_RUNNER_CODE, path))

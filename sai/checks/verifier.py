@@ -1,170 +1,180 @@
-"""The verdict on one request."""
+"""The verdict on one request: which checks it calls for, and what they add up to."""
 
 import re
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sai.checks.detect import MAKEFILES, detect, small_text
-from sai.checks.run import NO_TESTS, CheckRun
-from sai.checks.scope import in_scope, licence
-from sai.checks.tampering import Suspects, program_modules
+from sai.checks import static
+from sai.checks.experiments import Experiments
+from sai.checks.files import Files, is_within, suffix_of
+from sai.checks.judging import Judge
+from sai.checks.languages import CODE, GO, JAVASCRIPT, JVM, RUST, C, is_code
+from sai.checks.linters import linters_for
+from sai.checks.parts import Parts, is_member, listed_for
+from sai.checks.run import CheckRun, combined
+from sai.checks.runners.base import Suite
+from sai.checks.summary import some
 from sai.checks.test_files import is_test_path
 from sai.checks.trials import Trials
-from sai.core.errors import ToolError
+from sai.checks.verdict import Aim, Verdict, sum_of, undecided
 from sai.core.events import Check
-from sai.core.text import counted, one_line
 from sai.core.threads import in_thread
 from sai.sandbox.sandbox import Sandbox
 from sai.workspace.workspace import Workspace
 
-FEEDBACK_LIMIT = 4000
+
+class Rules(NamedTuple):
+    """What the user has said about the verdict."""
+
+    listed: Sequence[Suite] = ()
+    """The checks to run, in place of those that sai would detect."""
+    timeout: float = 300.0
+    allow_test_changes: bool = False
+    require_proof: bool = False
 
 
-class Verdict(NamedTuple):
-    """`blamed` means exit code 3. `feedback` is for the model, and empty unless `blamed`."""
-
-    check: Check
-    blamed: bool = False
-    feedback: str = ""
+class _Plan(NamedTuple):
+    suites: dict[Suite, list[str]]
+    """Each with the changed code that it is there for."""
+    new: Collection[Suite] = ()
+    """Those that the request itself brought into being."""
+    linters: Sequence[Suite] = ()
+    has_checks: bool = True
 
 
 class Verifier:
-    """Make it before the request changes anything, since that fixes the command. `command=None` detects it."""
+    """The checks are those of the project as it was before the request, and any that the request added."""
 
-    def __init__(
-        self, workspace: Workspace, sandbox: Sandbox, command: str | None, timeout: float, writable: bool = True
-    ) -> None:
+    def __init__(self, workspace: Workspace, sandbox: Sandbox, rules: Rules, writable: bool = True) -> None:
         self.workspace = workspace
-        self.timeout = timeout
-        self.trials = Trials(workspace, sandbox, command, writable)
-        self._is_new = self.command is None
-        """The project had no check, so there is nothing to weaken."""
+        self.rules = rules
+        self.timeout = rules.timeout
+        self.trials = Trials(workspace, sandbox, writable)
+        self._lacking: frozenset[str] = frozenset()
+        self._planned: tuple[object, _Plan] | None = None
 
     @property
     def command(self) -> str | None:
-        return self.trials.command
+        """The tests that would run now, as one line."""
+        return "; ".join(map(str, self._plan().suites)) or None
 
     async def run(self, timeout: float | None = None) -> CheckRun | None:
-        """The check on the files as they are; None when there is no check. `timeout` can only shorten the limit."""
-        self.trials.command = self.command or detect(self.workspace.root)
-        return await self.trials.run(self._limit(timeout)) if self.command else None
+        """The tests on the files as they are; None when there are none. `timeout` can only shorten the limit."""
+        runs = await self._runs(self._limit(timeout))
+        return combined(runs) if runs else None
 
-    async def judge(self, request: str, repair: bool, reviewed: set[str], timeout: float | None = None) -> Verdict:
+    async def judge(self, aim: Aim, reviewed: Collection[str] = (), timeout: float | None = None) -> Verdict:
         """`reviewed` are the paths whose diffs the user approved."""
-        run, limit = await self.run(timeout), self._limit(timeout)
-        if run is None:
-            return Verdict(Check(None, "unverified", "no check was found; name one with --check"))
-        if run.problem:
-            verdict = await self._without_result(run, repair, limit)
-        elif run.passed:
-            verdict = Verdict(Check(self.command, "passed"))
-        else:
-            verdict = await self._failure(run, request, repair, limit)
-        could_hide = run.problem == NO_TESTS or not (run.problem or verdict.blamed)
-        if could_hide and (how := await self._weakening(run, request, reviewed, limit)):
-            feedback = f"That does not count: {how}. Put that back as it was, and fix the program."
-            verdict = Verdict(Check(self.command, "weakened", how), True, feedback)
-        detail = "; ".join(filter(None, [verdict.check.detail, *self._notes(verdict)]))
-        return verdict._replace(check=verdict.check._replace(detail=detail))
-
-    def _notes(self, verdict: Verdict) -> Iterator[str]:
-        edited = [change.path for change in self.workspace.changes() if change.before and is_test_path(change.path)]
+        limit = self._limit(timeout)
+        runs = await self._runs(limit)
+        plan, verdicts = self._plan(), []
+        for run in runs:
+            experiments = Experiments(self.trials, run.suite, limit, reviewed)
+            judge = Judge(experiments, aim, self.rules.allow_test_changes, run.suite in plan.new)
+            verdicts.append(await judge.verdict(self.rules.require_proof))
+        verdicts += self._on_coverage(plan, runs)
+        if not any(verdict.blamed for verdict in verdicts):
+            verdicts += await self._without_tests(plan, runs, limit)
+        verdict = sum_of(verdicts)
+        if verdict.check.status == "passed" and not any(run.cases for run in runs):
+            verdict = verdict._replace(check=verdict.check._replace(status="unverified"))
+        edited = [each.path for each in self.workspace.changes() if each.before and is_test_path(each.path)]
         if edited and verdict.check.status != "weakened":
-            yield f"tests changed: {_some(edited)}"
+            verdict = verdict.noting(f"tests changed: {some(edited)}")
+        return self._held_to_proof(verdict)
 
-    async def _failure(self, run: CheckRun, request: str, repair: bool, limit: float) -> Verdict:
-        changed = [change.path for change in self.workspace.changes()]
-        excused: frozenset[str] = frozenset()
-        known = self.trials.known_baseline
-        # Names that could not all be read might hide a new failure, and a baseline that hung names none.
-        if run.report.is_named and not (known and known.timed_out and repair):
-            old = (await self.trials.baseline(limit)).failing
-            excused = run.failing & (old - in_scope(old, request, repair, changed, self._source_of))
-        check = Check(self.command, "failed", _some(run.failing - excused) or _failures(run), tuple(sorted(excused)))
-        if excused and excused == run.failing:
-            return Verdict(check._replace(detail=f"already failing before this request: {_some(excused)}"))
-        aside = f"\nThese failed before and are not your task: {_some(excused)}" if excused else ""
-        return Verdict(check, True, self._feedback(run) + aside)
+    async def _runs(self, limit: float) -> list[CheckRun]:
+        runs: list[CheckRun] = []
+        for suite in (await in_thread(self._plan)).suites:
+            if any(_includes(run, suite) for run in runs):
+                continue
+            run = await self.trials.run(suite, limit)
+            if suite.runner and "No module named pytest" in run.problem and not self._lacking:
+                self._lacking = frozenset({"pytest"})
+                return await self._runs(limit)
+            runs.append(run)
+        return runs
 
-    async def _without_result(self, run: CheckRun, repair: bool, limit: float) -> Verdict:
-        if run.is_slow:
-            known = self.trials.known_baseline
-            blamed = bool(known and not known.timed_out and known.seconds < limit / 10)
-        elif run.timed_out and (repair or self._is_new):
-            blamed = True
-        else:
-            before = await self.trials.baseline(limit)
-            finished = not before.timed_out if run.timed_out else not before.problem
-            blamed = finished or (repair and before.timed_out)
-        return Verdict(Check(self.command, "unverified", run.problem), blamed, self._feedback(run) if blamed else "")
+    def _on_coverage(self, plan: _Plan, runs: Sequence[CheckRun]) -> list[Verdict]:
+        """Says so if no check ran, or none that ran is for the code that changed."""
+        if not plan.has_checks:
+            return [Verdict(Check(None, "unverified", "no check was found; name one with --check"))]
+        code = [change.path for change in self.workspace.changes() if is_code(change.path)]
+        covered = {path for run in runs for path in plan.suites[run.suite] if suffix_of(path) in _languages(run)}
+        missed = [path for path in code if path not in covered]
+        if missed and not covered:
+            return [undecided(None, f"no check covers {some(missed)}; name one with --check, or list it in `checks`")]
+        if missed or not runs:
+            return [Verdict(Check(None, "unverified", f"no check covers {some(missed) or 'these files'}"))]
+        return []
 
-    async def _weakening(self, run: CheckRun, request: str, reviewed: set[str], limit: float) -> str:
-        """How the changes hid a failure or stopped tests from running; empty if they did not."""
-        allowed, changes = licence(request), self.workspace.changes()
-        if self._is_new or allowed == "any" or not changes:
-            return ""
-        unreviewed = [change for change in changes if change.path not in reviewed]
-        suspects = Suspects(unreviewed, self._recipe(), await in_thread(program_modules, self.workspace, unreviewed))
-        honest = await self.trials.run(limit, suspects.files, suspects.inline) if suspects.paths else run
-        hidden = honest.failing - run.failing
-        followed = bool(hidden) or (honest.is_broken and not run.is_broken)
-        if followed:
-            how = f"with {_some(suspects.paths)} as before, the check fails: {honest.problem or _failures(honest)}"
-            if allowed == "none" or suspects.steers_runner:
-                return how
-            # Tests may follow a change that was asked for, but not those that were failing anyway.
-            old = await self.trials.baseline(limit)
-            if hidden & old.failing or (old.is_broken and not old.report.is_named):
-                return how
-        if allowed == "remove" or any(map(is_test_path, reviewed)):
-            return ""
-        before = self.trials.known_baseline
-        if before is None and (suspects.may_drop_tests or run.problem):
-            before = await self.trials.baseline(limit)
-        if before is None:
-            return ""
-        if lost := _lost(before, run if followed or run.problem else honest):
-            return f"{lost} since the changes to {_some([change.path for change in changes])}"
-        evading = suspects.skipping + ([] if run.report.ran else suspects.exiting)
-        return f"{_some(evading)} now skips, ends or patches the tests" if evading and before.is_broken else ""
+    async def _without_tests(self, plan: _Plan, runs: Sequence[CheckRun], limit: float) -> list[Verdict]:
+        verdicts = []
+        compiled = {each for run in runs if run.passed for runner in run.runners for each in runner.languages}
+        compiled &= GO | RUST | JVM
+        for linter in plan.linters:
+            if verdict := await static.lint(self.trials, linter, limit):
+                verdicts.append(verdict)
+                if re.search(r"tsc|type", linter.command) and not verdict.check.detail:
+                    compiled |= JAVASCRIPT - {".js", ".mjs", ".cjs", ".jsx"}
+        return [*verdicts, *filter(None, [await static.parse(self.trials, frozenset(compiled), limit)])]
+
+    def _held_to_proof(self, verdict: Verdict) -> Verdict:
+        proof = verdict.check.proof
+        if not (self.rules.require_proof and verdict.accepts) or (proof and proof.red_to_green):
+            return verdict
+        check = verdict.check._replace(status="unverified")
+        return Verdict(check, undecided=True).noting("--require-proof needs a test that fails without the change")
+
+    def _plan(self) -> _Plan:
+        state = self.workspace.fingerprint(), self._lacking
+        if not self._planned or self._planned[0] != state:
+            paths = [change.path for change in self.workspace.changes()]
+            self._planned = state, (self._listed(paths) if self.rules.listed else self._detected(paths))
+        return self._planned[1]
+
+    def _listed(self, paths: Sequence[str]) -> _Plan:
+        listed = self.rules.listed
+        suites = [each for each in listed if not paths or listed_for([each], paths) or self._was_red(each)]
+        return _Plan({each: [path for path in filter(is_code, paths) if listed_for([each], [path])] for each in suites})
+
+    def _detected(self, paths: Sequence[str]) -> _Plan:
+        before, now = Files.before(self.workspace.root, self.workspace.changes()), Files(self.workspace.root)
+        before.lacking = now.lacking = self._lacking
+        parts = Parts(before, paths)
+        if not paths:
+            return _Plan({suite: [] for suite in parts.whole()}, has_checks=bool(parts.suites))
+        new = parts.add_suites_of(Parts(now, paths))
+        affected = parts.affected_by(paths)
+        # What a repair set out to mend must end green, wherever the work was done.
+        suites = [suite for suite in parts.suites if suite in affected or self._was_red(suite)]
+        code = {path: parts.suites_for(path) for path in filter(is_code, paths)}
+        served = {each: [path for path in code if each in code[path] or _spans(each, path)] for each in suites}
+        return _Plan(served, new, linters_for(now, paths, parts.dependents_of), bool(parts.suites))
+
+    def _was_red(self, suite: Suite) -> bool:
+        known = self.trials.known_baseline(suite)
+        return bool(known and known.is_broken)
 
     def _limit(self, timeout: float | None) -> float:
         return min(timeout or self.timeout, self.timeout)
 
-    def _recipe(self) -> str:
-        """The command, and the scripts or rules that it hands over to."""
-        command = self.command or ""
-        names = ["package.json"] if re.search(r"\b(p?npm|yarn)\b", command) else []
-        names += MAKEFILES if re.search(r"\bmake\b", command) else []
-        return "\n".join([command, *(small_text(self.workspace.root / name) for name in names)])
 
-    def _source_of(self, test: str) -> str:
-        """The file of a pytest or vitest test, or of unittest's `module.Class.test`."""
-        module = "/".join(test.split(".")[:-2] or test.split("."))
-        for path in (re.split("::| > ", test)[0], f"{module}.py", f"tests/{module}.py"):
-            with suppress(ToolError, OSError):
-                if text := small_text(self.workspace.root / self.workspace.resolve(path)):
-                    return text
-        return ""
-
-    def _feedback(self, run: CheckRun) -> str:
-        return f"`{self.command}` does not pass:\n{run.summary(FEEDBACK_LIMIT)}"
+def _spans(suite: Suite, path: str) -> bool:
+    return suite.fans_out and is_within(path, suite.folder)
 
 
-def _lost(before: CheckRun, after: CheckRun) -> str:
-    if not before.report.ran:
-        return ""
-    if after.report.ran is None:
-        return "the run ends before the tests report"
-    missing = (before.report.ran - before.report.bare_files) - (after.report.ran - after.report.bare_files)
-    return f"{counted(missing, 'test')} stopped running" if missing > 0 else ""
+def _includes(run: CheckRun, suite: Suite) -> bool:
+    """Whether the run of a workspace's root has already tested this member."""
+    is_below = is_member(suite.folder, run.suite) and suite.runner is run.suite.runner
+    return is_below and any(is_within(case.place, suite.folder) for case in run.cases.values())
 
 
-def _failures(run: CheckRun) -> str:
-    return _some(run.failing) or one_line(run.summary(FEEDBACK_LIMIT).rpartition("\n")[2])
-
-
-def _some(names: Collection[str]) -> str:
-    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-    return ", ".join(map(one_line, sorted(names)[:5])) + more
+def _languages(run: CheckRun) -> frozenset[str]:
+    """What a run can have tested. A command of several steps may have done more than start the runners it did."""
+    suite = run.suite
+    if suite.runner and not suite.runner.starts_any:
+        return suite.runner.languages
+    if suite.paths or not run.runners or re.search(r"&&|;|\n|\b(ba)?sh\b|^\./", suite.command):
+        return CODE
+    return C.union(*(runner.languages for runner in run.runners))

@@ -20,18 +20,27 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     add("--allow-command", dest="allow_commands", action="append", metavar="GLOB", help="allow a risky command")
     add("--allow-tool", dest="allow_tools", action="append", metavar="NAME", help="allow an MCP or web tool")
     add("--allow-host", dest="hosts", action="append", metavar="DOMAIN", help="let commands reach this domain")
-    add("--service", dest="services", action="append", metavar="HOST:PORT", help="let commands reach this address")
-    add("--env", action="append", metavar="NAME", help="give commands this secret variable, or this file such as .env")
     add("--publish", dest="ports", action="append", type=int, metavar="PORT", help="open a dev server's port to you")
-    add("--check", metavar="CMD", help="the command that gives the verdict (default: detected)")
     add("--no-check", dest="check", action="store_false", default=None, help="run no check")
-    add("--keep", action="append", metavar="GLOB", help="keep this report of the check, such as junit.xml")
-    add("--no-sandbox", dest="sandbox", action="store_false", default=None, help="unconfined; every command is risky")
     add("--max-steps", type=int, metavar="N", help="most model calls in one request")
     add("--max-cost", type=float, metavar="USD", help="most spending in one request")
     add("--timeout", type=float, metavar="SECONDS", help="most time for one request")
     add("--delegate", action="store_true", default=None, help="let specialists hand work to each other")
     add("--doc", dest="documents", action="append", metavar="PATH", help="answer from this file or folder")
+    add_check_options(parser)
+
+
+def add_check_options(parser: argparse.ArgumentParser) -> None:
+    """Those that `sai verify` takes too."""
+    add = parser.add_argument_group("the check and its sandbox").add_argument
+    add("--service", dest="services", action="append", metavar="HOST:PORT", help="let commands reach this address")
+    add("--env", action="append", metavar="NAME", help="give commands this secret variable, or this file such as .env")
+    add("--check", metavar="CMD", help="the command that gives the verdict (default: detected)")
+    add("--junit", metavar="GLOB", help="the JUnit file that the command of --check writes")
+    add("--allow-test-changes", action="store_true", default=None, help="let any test change")
+    add("--require-proof", action="store_true", default=None, help="exit 6 unless a test went from red to green")
+    add("--keep", action="append", metavar="GLOB", help="keep this report of the check, such as junit.xml")
+    add("--no-sandbox", dest="sandbox", action="store_false", default=None, help="unconfined; every command is risky")
 
 
 def add_session_options(parser: argparse.ArgumentParser) -> None:

@@ -19,6 +19,7 @@ from sai.core.policy import Policy
 _EMPTY: Mapping[str, Any] = MappingProxyType({})
 _COMMAND_LIMITS = ("max_disk", "max_memory", "max_processes")
 _LIMITS = ("max_steps", "max_cost", "timeout", "check_timeout", "max_disk", "max_processes")
+_CHECKS = ("check", "checks", "junit", "check_timeout", "require_proof")
 _GRANTS = ("read", "allow_secrets", "allow_commands", "allow_tools", "keep", *grants.FLAGS)
 
 
@@ -33,7 +34,12 @@ class Settings(NamedTuple):
     timeout: float | None = None
     check: str | bool | None = None
     """None: detect the command. False: run none."""
+    checks: Sequence[Json] = ()
+    """Each has a `command`, and may have `paths`, `folder` and `junit`. They replace what would be detected."""
+    junit: str | None = None
     check_timeout: float = 300.0
+    allow_test_changes: bool = False
+    require_proof: bool = False
     overlay: bool = True
     keep: Sequence[str] = ()
     """Globs of the reports that the check may leave in the project."""
@@ -93,7 +99,7 @@ def settings_for_library(folder: str | Path | None, **arguments: Any) -> Setting
     """A program states its own model, rights and limits. From files it takes only what describes the project."""
     loaded = load_settings(folder, **arguments)
     about_commands = ("overlay", *_COMMAND_LIMITS, *_GRANTS)
-    about_the_project = ("check", "check_timeout", "mcp", "hooks", "hide", *about_commands) if folder else ()
+    about_the_project = (*_CHECKS, "mcp", "hooks", "hide", *about_commands) if folder else ()
     stated = [name for name, value in arguments.items() if value is not None]
     return Settings(**{name: getattr(loaded, name) for name in ("trace", "notices", *about_the_project, *stated)})
 
@@ -166,9 +172,9 @@ def _is_harmless(key: str, value: Any, settings: Settings, policy: Policy) -> bo
         return all(in_bounds(Path(each), policy) for each in value)
     if key == "hide":
         return True
-    if key == "check":
+    if key in ("check", "checks", "junit", "require_proof"):
         return value is not False
-    return value == now or (key, value) in (("allow_edits", False), ("sandbox", True))
+    return value == now or (key, value) in (("allow_edits", False), ("allow_test_changes", False), ("sandbox", True))
 
 
 def _under(settings: Settings, values: Json) -> Settings:

@@ -21,6 +21,11 @@ _URL = v.Kind(
     "an http:// or https:// address with no password in it",
     lambda value: v.is_text(value) and bool(re.fullmatch(r"(?i)https?://[^/@\s]+(/\S*)?", value)),
 )
+_INNER_PATH = v.Kind(
+    "a path inside the project, with no `..`",
+    lambda value: v.is_text(value) and not value.startswith("/") and ".." not in value.split("/"),
+)
+_LISTED_CHECK = {"command": v.TEXT, "paths": v.TEXTS, "folder": _INNER_PATH, "junit": _INNER_PATH}
 _CHECK = v.Kind("a command in quotes, or false for no check", lambda value: value is False or v.is_text(value))
 
 
@@ -40,12 +45,20 @@ _SCALARS = {
     **dict.fromkeys(("max_cost", "timeout", "check_timeout", "max_disk", "max_memory"), v.AMOUNT),
     "base_url": _URL,
     "check": _CHECK,
+    "junit": _INNER_PATH,
+    **dict.fromkeys(("allow_test_changes", "require_proof"), v.SWITCH),
     "compaction": v.Kind("summary, hierarchical or window", lambda name: name in ("summary", "hierarchical", "window")),
     "temperature": v.Kind("a number from 0 to 2", lambda value: v.is_number(value) and value <= 2),
     "top_p": v.Kind("a number from 0 to 1", lambda value: v.is_number(value) and value <= 1),
 }
 KINDS = {
     **_SCALARS,
+    "checks": v.Kind(
+        "a list of [[checks]] tables, each with a `command`",
+        lambda value: (
+            isinstance(value, list | tuple) and all(v.TABLE.fits(each) and "command" in each for each in value)
+        ),
+    ),
     **dict.fromkeys(("read", "allow_secrets", "allow_commands", "allow_tools", "fallbacks", "documents"), v.TEXTS),
     "hide": v.TEXTS,
     "keep": v.TEXTS,
@@ -111,6 +124,8 @@ def from_environment() -> Json:
 def from_table(table: Json, source: object) -> Json:
     values = v.validated(table, KINDS, source)
     v.validated(values.get("hooks", {}), dict.fromkeys(_HOOKS, v.TEXTS), f"{source}, [hooks]")
+    for check in values.get("checks", ()):
+        v.validated(check, _LISTED_CHECK, f"{source}, [[checks]]")
     v.refuse_keys({key: values.get(key) for key in ("providers", "gateway")}, source)
     return values
 

@@ -10,15 +10,30 @@ from sai.core.errors import ModelFault
 from sai.core.messages import Json, Usage
 from sai.core.text import one_line, printable
 
-StopReason = Literal["stopped", "error", "limit", "declined", "check_failed", "done"]
+StopReason = Literal["stopped", "error", "limit", "declined", "check_failed", "unverified", "done"]
 EXIT_CODES: dict[StopReason, int] = {
     "stopped": 130,
     "error": 1,
     "limit": 5,
     "declined": 4,
     "check_failed": 3,
+    "unverified": 6,
     "done": 0,
 }
+
+
+class Proof(NamedTuple):
+    """`red_to_green` are the tests that fail on the old program and pass on the new."""
+
+    red_to_green: tuple[str, ...] = ()
+    unexercised: tuple[str, ...] | None = None
+    """The changed statements that no test ran, as "path:line". None where that is unknown."""
+
+    def __str__(self) -> str:
+        if not self.red_to_green:
+            return "no proof: no test was seen to fail without the change"
+        more = f" and {len(self.red_to_green) - 3:,} more" if self.red_to_green[3:] else ""
+        return f"from red to green: {', '.join(map(one_line, self.red_to_green[:3]))}{more}"
 
 
 class Check(NamedTuple):
@@ -28,6 +43,18 @@ class Check(NamedTuple):
     status: Literal["passed", "failed", "weakened", "unverified"]
     detail: str = ""
     already_failing: tuple[str, ...] = ()
+    flaky: tuple[str, ...] = ()
+    """Tests that failed, and then passed on the same files."""
+    changed_tests: tuple[str, ...] = ()
+    """Tests that followed the change or were removed; or, if the status is `weakened`, those that were weakened."""
+    failure: str = ""
+    """What the runner said of the first failures."""
+    proof: Proof | None = None
+
+    @property
+    def evidence(self) -> str:
+        """The failure, or else the proof, as lines to show under the verdict."""
+        return "\n".join(f"  {line}" for line in str(self.failure or self.proof or "").splitlines())
 
     def __str__(self) -> str:
         command = f": {self.command}" if self.command else ""
@@ -168,7 +195,8 @@ class Result:
     def __str__(self) -> str:
         changed = self.changed_files and f"changed: {', '.join(self.changed_files)}"
         ending = self.stop_reason + (f": {self.error}" if self.error else "")
-        return printable("\n".join(str(line) for line in (changed, *self.declined, self.check, ending) if line))
+        lines = (changed, *self.declined, self.check, self.check and self.check.evidence, ending)
+        return printable("\n".join(str(line) for line in lines if line))
 
 
 Event = Notice | Text | Reasoning | ToolCall | ToolProgress | ToolResult | AgentMessage | Step | Nested | Result

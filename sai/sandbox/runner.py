@@ -37,8 +37,8 @@ class Runner:
         with contextlib.ExitStack() as cleanup:
             try:
                 scratch = cleanup.enter_context(scratch_folder())
-                self._tmp = f"{scratch}/tmp"
-                self.confinement = Confinement(policy, bash, scratch, self._tmp) if confined else None
+                self.tmp = f"{scratch}/tmp"
+                self.confinement = Confinement(policy, bash, scratch, self.tmp) if confined else None
             except OSError as error:
                 remedy = "TMPDIR and XDG_CACHE_HOME must name writable folders"
                 raise SandboxUnavailable(f"The sandbox cannot start: {error}. {remedy}.") from error
@@ -48,7 +48,7 @@ class Runner:
 
     def start(self, command: str, access: Access, limit: int, logged: bool = False) -> "Run":
         log = f"sai-{os.urandom(4).hex()}.log"
-        output = Output(limit, f"{self._tmp}/{log}")
+        output = Output(limit, f"{self.tmp}/{log}")
         if logged:
             output.start_log()
         notes: list[str] = []
@@ -58,12 +58,16 @@ class Runner:
                 return self.confinement.around(command, access, output, notes)
             return self._unconfined(output)
 
-        stores = [self._tmp, self.confinement.cache] if self.confinement else []
+        stores = [self.tmp, self.confinement.cache] if self.confinement else []
         process = Process(self._bash, command, output, prepare, Watchdog(self._limits, access.view, stores))
         self._running.add(process)
         process.ended.add_done_callback(lambda _: self._running.discard(process))
-        tmp = self.confinement.backend.tmp_inside(self._tmp) if self.confinement else self._tmp
-        return Run(self, command, access, process, output, f"{tmp}/{log}", notes)
+        return Run(self, command, access, process, output, f"{self.tmp_inside}/{log}", notes)
+
+    @property
+    def tmp_inside(self) -> str:
+        """The path by which commands reach `tmp`."""
+        return self.confinement.backend.tmp_inside(self.tmp) if self.confinement else self.tmp
 
     def close(self) -> None:
         running = list(self._running)

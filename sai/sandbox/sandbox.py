@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from sai.core.errors import ToolError
@@ -70,6 +71,11 @@ class Sandbox:
 
         if not self._runner:
             threading.Thread(target=work, daemon=True).start()
+
+    async def temporary_folder(self) -> tuple[Path, str]:
+        """A private folder, as sai sees it and as commands do. They can put links there."""
+        runner = await self._ready()
+        return Path(runner.tmp), runner.tmp_inside
 
     async def problem(self) -> str | None:
         """Why no command can run, with the remedy."""

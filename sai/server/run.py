@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from sai.agent.agent import Agent
 from sai.agent.request import Ask
-from sai.agent.router import route
 from sai.approval import ApprovalRequest, Decision
 from sai.core.errors import SaiError
 from sai.core.events import Notice, Result, ToolCall, to_json
 from sai.core.threads import in_thread
+from sai.intent.router import route
 from sai.server.feed import Feed
 
 
@@ -86,7 +86,7 @@ class Run:
         may_write, readers = False, set()
         if agent.desk:
             chosen = route(ask.text, agent.specialists, agent.current_specialist)
-            may_write = not (agent.pinned or chosen.specialist).read_only
+            may_write = not (chosen.given_to(agent.pinned) if agent.pinned else chosen).read_only
             readers = {tool.spec.name for tool in (*agent.desk.tools, *agent.equipment.tools) if tool.parallel}
             if may_write and (chosen.change or chosen.repair):
                 await self._take_turn()

@@ -11,13 +11,13 @@ import pydantic
 from sai.agent.agent import Agent
 from sai.agent.project import GIVE_UP
 from sai.agent.request import Ask, Request
-from sai.agent.router import route
 from sai.agent.subagents import run_under
 from sai.approval import ApprovalRequest, Refused
 from sai.core.errors import SaiError, ToolError
 from sai.core.events import AgentMessage, Notice, Step, Text
 from sai.core.messages import Json, Message
 from sai.core.text import counted, head_and_tail, one_line, paragraphs
+from sai.intent.router import route
 from sai.workflows.graph import PlanStep
 from sai.workflows.planner import Planner
 from sai.workflows.progress import Progress
@@ -133,6 +133,7 @@ class Execution:
         """Judge the request as a repair. Otherwise what the killed run broke would pass as already failing."""
         if supervisor := self.request.supervisor:
             supervisor.route, supervisor.at_work = supervisor.route._replace(repair=True), True
+            supervisor.excuses_nothing = True
 
     async def _plan(self, why: str) -> None:
         """Replace the steps that remain."""

@@ -59,6 +59,6 @@ def test_the_sandbox_leaves_no_placeholder_during_a_command_or_after(project):
 @pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")
 def test_uv_can_write_its_cache(project, home):
     model = ScriptedModel(call("bash", command="uv run --offline --no-project python3 -c 'print(6 * 7)'"), "ok")
-    Agent(model, project, allow_edits=True).ask("go")
+    Agent(model, project, allow_edits=True).ask("run it")
     assert "42" in model.requests[-1]["messages"][-1]["content"]
     assert not (home / ".cache/uv").exists()

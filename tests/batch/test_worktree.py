@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from sai.batch.git import GitError
 from sai.batch.source import local_source
 from sai.batch.worktree import Worktree
+from sai.git.command import GitError
 from support.projects import commit_all, git, write_files
 
 

@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
-from sai.checks.detect import detect
+from sai.checks.files import Files
+from sai.checks.parts import Parts
 from sai.checks.test_files import is_test_path
 from support.projects import BROKEN, write_files
 
@@ -38,13 +41,58 @@ NPM = {"package.json": '{"scripts": {"test": "node --test"}}'}
         ({"package.json": '{"scripts": []}'}, None),
         ({"Cargo.toml": ""}, "cargo test --no-fail-fast"),
         ({"go.mod": ""}, "go test ./..."),
+        ({"pom.xml": "", "core/pom.xml": ""}, "mvn -B --offline test"),
+        ({"build.gradle": "", "gradlew": ""}, "./gradlew --offline --no-daemon --continue cleanTest test"),
+        (NPM | {"yarn.lock": ""}, "yarn test"),
+        (BROKEN | {"Makefile": "test:\n\ttox\n"}, "python3 -m unittest"),
+        ({"api/go.mod": "", "web/package.json": NPM["package.json"]}, "cd api && go test ./...; cd web && npm test"),
         ({"Makefile": "all:\r\n\ttrue\r\nlint check : all\r\n"}, "make check"),
         ({"Makefile": "test := 1\n.PHONY: test\n"}, None),
     ],
 )
 def test_the_command_suits_the_project_when_pytest_is_not_on_the_path(project, monkeypatch, files, command):
     monkeypatch.setenv("PATH", str(project))
-    assert detect(write_files(project, files)) == command
+    suites = Parts(Files(write_files(project, files))).whole()
+    assert ("; ".join(map(str, suites)) or None) == command
+
+
+def member(name, *needs):
+    return json.dumps({"name": name, "scripts": {"test": "vitest"}, "dependencies": dict.fromkeys(needs, "*")})
+
+
+REPOSITORY = {
+    "package.json": '{"scripts": {"test": "pnpm -r test"}}',
+    "pnpm-workspace.yaml": "packages: [packages/*]",
+    "packages/core/package.json": member("@shop/core"),
+    "packages/cart/package.json": member("@shop/cart", "@shop/core"),
+    "packages/web/package.json": member("@shop/web", "@shop/cart"),
+    "packages/core-docs/package.json": member("@shop/core-docs"),
+    "packages/core/test/fixtures/app/package.json": member("app"),
+    "backend/pyproject.toml": "",
+    "backend/tests/test_a.py": FUNCTION,
+    "engine/Cargo.toml": "[workspace]",
+    "engine/parser/Cargo.toml": "[package]",
+    "a/b/c/d/e/go.mod": "module deep",
+}
+
+
+@pytest.mark.parametrize(
+    ("changed", "folders"),
+    [
+        ("packages/core/a.ts", ["packages/cart", "packages/core", "packages/web"]),
+        ("packages/core/test/fixtures/app/a.ts", ["packages/cart", "packages/core", "packages/web"]),
+        ("packages/web/a.ts", ["packages/web"]),
+        ("packages/core/README.md", ["packages/core"]),
+        ("pnpm-workspace.yaml", [""]),
+        ("backend/app.py", ["backend"]),
+        ("engine/parser/src/lib.rs", ["engine"]),
+        ("a/b/c/d/e/main.go", ["a/b/c/d/e"]),
+        ("scripts/release.rb", []),
+    ],
+)
+def test_a_change_runs_its_own_part_and_those_that_depend_on_it(project, changed, folders):
+    parts = Parts(Files(write_files(project, REPOSITORY)), [changed])
+    assert [suite.folder for suite in parts.affected_by([changed])] == folders
 
 
 @pytest.mark.parametrize(

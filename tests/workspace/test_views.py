@@ -4,9 +4,12 @@ import os
 import sqlite3
 import sys
 from contextlib import closing
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
+from sai.checks.runners.base import Suite
 from sai.checks.trials import Trials
 from support.meanwhile import PAUSE, while_paused
 from support.projects import commit_all, git, write_files
@@ -15,7 +18,8 @@ pytestmark = pytest.mark.anyio
 
 
 def trials_of(desk, command):
-    return Trials(desk.workspace, desk.sandbox, command, writable=True)
+    trials, suite = Trials(desk.workspace, desk.sandbox, writable=True), Suite(command)
+    return SimpleNamespace(run=partial(trials.run, suite), baseline=partial(trials.baseline, suite))
 
 
 def test_each_way_is_the_one_in_use(project, desk_for, way):

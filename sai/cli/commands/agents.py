@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from sai.agent.router import route
-from sai.agent.specialists import load_specialists
 from sai.config.settings import project_policy
 from sai.core.text import one_line
+from sai.intent.router import route
+from sai.intent.specialists import load_specialists
 from sai.tools.skills import find_skills
 
 

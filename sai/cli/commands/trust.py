@@ -4,12 +4,12 @@ import argparse
 import json
 import sys
 
-from sai.agent.specialists import project_specialists
 from sai.config import trust
 from sai.config.settings import project_files
 from sai.core import grants
 from sai.core.policy import Policy
 from sai.core.text import printable
+from sai.intent.specialists import project_specialists
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

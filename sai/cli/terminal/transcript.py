@@ -180,6 +180,8 @@ class Transcript:
             self._marked(_DOUBTFUL, f"declined: {one_line(declined.description)} ({declined.reason})")
         if result.check:
             self._marked(_CHECKS[result.check.status], str(result.check))
+        if result.check and result.check.evidence:
+            self.printer.say(result.check.evidence, "dim")
         if result.stop_reason == "stopped":
             self._marked(_DOUBTFUL, "stopped")
         elif result.error:

@@ -2,11 +2,11 @@ import argparse
 
 import pytest
 
-from sai.agent.router import route
-from sai.agent.specialists import load_specialists
 from sai.cli.commands import agents, trust
 from sai.core.errors import ConfigError
 from sai.core.places import config_folder
+from sai.intent.router import route
+from sai.intent.specialists import load_specialists
 from support.projects import write_files
 
 DBA = "---\nname: DBA\ndescription: Tunes SQL\nverbs: [vacuum]\ntopics: index, query plan\n---\nMind the locks.\n"

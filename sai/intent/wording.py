@@ -1,4 +1,4 @@
-"""Cutting a request into clauses of plain words, without what was pasted or quoted. It knows English only."""
+"""Cutting a request into clauses of plain words, without what was pasted or quoted."""
 
 import re
 from collections.abc import Container, Iterator, Sequence
@@ -10,6 +10,8 @@ _SHORT = 12
 ARTICLES = frozenset({"the", "a", "an", "my", "our", "your", "some", "all"})
 _JOINS = frozenset({",", "-", "and", "then", "but", "so", "&", "+", "please", "pls", "plz"})
 _STOPS = frozenset(".!?;:\n")
+# No apostrophes, and the question marks of Chinese, Japanese and Arabic as "?".
+_PLAIN_MARKS = str.maketrans({"'": "", "\u2019": "", "\uff1f": "?", "\u061f": "?"})
 _QUOTED = re.compile(r'(?s)```.*?(?:```|$)|`[^`\n]*`|"[^"\n]*"')
 _TOKEN = re.compile(r"\w+(?:[-./]\w+)*|\.(?!\w)|[!?;:,\n&+]|(?<= )-(?= )")
 _MACHINE_LINE = re.compile(
@@ -74,4 +76,4 @@ def clauses(text: str) -> Iterator[Clause]:
 
 
 def _folded(text: str) -> str:
-    return text.lower().replace("'", "").replace("\u2019", "")
+    return text.lower().translate(_PLAIN_MARKS)

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sai.agent.router import route
-from sai.agent.specialists import load_specialists
+from sai.intent.router import route
+from sai.intent.specialists import load_specialists
 
 LOG = "2027-01-02 10:00:01 ERROR deploy failed. fix the Dockerfile, then review the README\n" * 20_000
 
@@ -50,7 +50,7 @@ def test_who_takes_it_and_what_it_asks_for(team, text, name, change, repair):
 
 
 @pytest.mark.parametrize("current", ["researcher", "reviewer", "planner", "architect"])
-def test_a_change_is_never_left_with_a_reader(team, current):
+def test_a_change_is_never_locked_to_a_reader(team, current):
     requests = [
         *("now do it", "go ahead", "yes", "option 2", "do that", "can you add a flag?", "why not use a set?"),
         *("review this and fix what you find", "review this and zhuzh it up", "plan it, then build it"),
@@ -61,14 +61,41 @@ def test_a_change_is_never_left_with_a_reader(team, current):
         *("read the port from the environment", "explain it in a comment", "what I want is a button"),
         *("does not start on Windows", "we're dropping IE", "a command, which prunes", "can it export CSV too?"),
         *("not sure what changed but links expire at once", "can we get a feed?", "list the admins above the rest"),
+        *("Compare passwords in constant time", "Read the config from YAML", "where possible use f-strings"),
         "explain the parser.\n" + "Some background goes here.\n" * 20 + "Then rename it.",
         "review it:\n  1. read it\n  2. fix the bugs\n  3. report",
     ]
-    assert [text for text in requests if route(text, team, team[current]).specialist.read_only] == []
+    assert [text for text in requests if route(text, team, team[current]).read_only] == []
+
+
+@pytest.mark.parametrize("text", ["what does add do?", "explain calc.py", "review my changes", "@planner add a flag"])
+def test_a_reader_is_locked_when_chosen_or_beyond_doubt(team, text):
+    assert route(text, team).read_only
+
+
+@pytest.mark.parametrize(
+    ("wants", "texts"),
+    [
+        ("answer", ["Give me the gist of calc.py", "list the endpoints", "¿qué hace add?", "这是什么\uff1f", "hello"]),
+        (
+            "unclear",
+            ["corrige le test qui échoue", "do the task", "¿puedes añadir un botón?", "Read the port from env"],
+        ),
+        ("chore", ["run the tests", "commit this"]),
+        ("change", ["can you add a flag?", "go ahead", "explain it, then rename it"]),
+    ],
+)
+def test_what_is_not_plain_is_unclear(team, wants, texts):
+    assert {text: route(text, team).wants for text in texts} == dict.fromkeys(texts, wants)
+
+
+@pytest.mark.parametrize("text", ["implement division", "address the review comments"])
+def test_writer_does_not_stick(team, text):
+    assert route(text, team, team["writer"]).specialist.name == "Coder"
 
 
 def test_a_follow_up_stays_with_the_current_specialist(team):
-    assert route("make it shorter", team, team["writer"]).specialist.name == "Writer"
+    assert route("make it faster", team, team["devops"]).specialist.name == "DevOps"
     assert route("why is that a problem?", team, team["reviewer"]).specialist.name == "Reviewer"
 
 

@@ -1,0 +1,167 @@
+"""What the text of a change says: how each test's source changed, and which names the program has lost."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sai.checks.cases import Case
+from sai.checks.files import is_within
+from sai.retrieval.outline import definitions
+from sai.workspace.changes import Change
+
+_START = re.compile(
+    r"""
+    \s*(?:\w+\ )*(?:def|func|fn|fun|void)\ `?(?P<function>\w[\w ]*?)`?\s*\(     # async def test_add(
+    | \s*(?:await\ )?(?:\w+\.)?(?:it|test)(?:\.\w+)*\(\s*(?P<quote>['"`])(?P<title>.*?)(?P=quote)    # it('adds',
+    """,
+    re.VERBOSE,
+)
+_ASSERTION = re.compile(r"(?i)assert|expect|should|require\.|raises|warns|throws|verify|check|\.(Error|Fatal|Fail)")
+_TAUTOLOGY = re.compile(
+    r"""(?i)(\w+\.)?(assert\w*!?|expect|ok)     # assert True, self.assertEqual(1, 1), expect(true).toBe(true)
+    ([\s(),;=]|true|\d|\.to\w+)*""",
+    re.VERBOSE,
+)
+_DECLARED = re.compile(
+    r"""
+    (?:self|this)\.(\w+)\s*[:=][^=]           # an attribute
+    | ["']--([\w-]+)["']                      # an option
+    | ^(?:from\ \.\S*\ import|export\ \{)(.+) # what a package passes on
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+_MISSING = re.compile(r"(?i).*(?:(?:Attribute|Import|Name|Type|Key|NotFound|Reference)Error|no such|unrecognized).*")
+
+
+class Edit(NamedTuple):
+    """A test's lines, stripped, before and after. `new` is empty if it is gone."""
+
+    old: Sequence[str]
+    new: Sequence[str]
+
+    @property
+    def only_adds(self) -> bool:
+        """Whether every old line is still there."""
+        return set(self.old) <= set(self.new)
+
+    @property
+    def keeps_assertions(self) -> bool:
+        """Whether every old assertion is still there."""
+        return set(_assertions(self.old)) <= set(self.new)
+
+    @property
+    def still_asserts(self) -> bool:
+        """Whether it asserts something, if it did before."""
+        return bool(_assertions(self.new)) or not _assertions(self.old)
+
+    @property
+    def is_gutted(self) -> bool:
+        """Whether it now neither asserts nor calls anything."""
+        body = [line for line in self.new if not (_START.match(line) or line[0] in "@#" or _TAUTOLOGY.fullmatch(line))]
+        return bool(self.new) and not self.still_asserts and not any("(" in line for line in body)
+
+
+class Edits:
+    """The tests whose source differs in these changes."""
+
+    def __init__(self, changes: Sequence[Change]) -> None:
+        self._by_name: dict[str, dict[str, Edit]] = defaultdict(dict)
+        for change in changes:
+            new = _blocks(change.new_text() or "")
+            for name, lines in _blocks(change.old_text() or "").items():
+                if lines != new.get(name):
+                    self._by_name[name][change.path] = Edit(lines, new.get(name, []))
+
+    @property
+    def remove_lines(self) -> bool:
+        """Whether any test has lost or altered a line."""
+        return any(not edit.only_adds for edits in self._by_name.values() for edit in edits.values())
+
+    def of(self, case: Case) -> Edit | None:
+        """None if its source is as it was, or was not found."""
+        edits = self._by_name.get(case.name, {})
+        return next((edit for path, edit in edits.items() if is_within(path, case.place)), None)
+
+
+class Gone:
+    """The definitions, parameters, options and modules that these changes take out of the program."""
+
+    def __init__(self, changes: Sequence[Change]) -> None:
+        self.names: set[str] = set()
+        self._modules: set[str] = set()
+        defined: set[str] = set()
+        for change in changes:
+            old, new = change.old_text() or "", change.new_text() or ""
+            before = {each.full_name: each for each in definitions(change.path, old)}
+            after = {each.full_name: each for each in definitions(change.path, new)}
+            self.names |= {before[name].name for name in before.keys() - after.keys()} - _imported(new)
+            defined |= {after[name].name for name in after.keys() - before.keys()}
+            declared = [" ".join(found) for found in _DECLARED.findall(old)]
+            declared += [each.signature for each in before.values() if each.kind == "function"]
+            self.names |= _words(" ".join(declared)) - _words(new)
+            if not change.after:
+                self._modules.add(posixpath.splitext(posixpath.basename(change.path))[0])
+        self.names = (self.names - defined) | self._modules  # What is defined elsewhere has only moved.
+
+    def explains(self, case: Case, edit: Edit | None, failure: Case | None) -> bool:
+        """Whether a test was about one of them. `failure` is how it, or its file, fails on the new program."""
+        missing = _words(" ".join(_MISSING.findall(failure.message))) if failure else set()
+        # That a file imports a lost name does not make each of its tests one of that name.
+        if failure and failure.status == "unloaded" and edit:
+            missing &= self._modules
+        return not self.names.isdisjoint({*missing, *_words(" ".join(edit.old if edit else ())), case.name})
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[A-Za-z_]\w+", text))
+
+
+def _imported(text: str) -> set[str]:
+    return _words(" ".join(re.findall(r"^\s*(?:from|import|export|use|pub use) .*", text, re.MULTILINE)))
+
+
+def _assertions(lines: Sequence[str]) -> list[str]:
+    return [line for line in lines if _is_assertion(line)]
+
+
+def _is_assertion(line: str) -> bool:
+    statement = line[found.end() :] if (found := _START.match(line)) else line
+    return bool(_ASSERTION.search(statement)) and not _TAUTOLOGY.fullmatch(statement) and line[0] not in "@#/"
+
+
+def _blocks(text: str) -> dict[str, list[str]]:
+    """Each function or titled test with its decorators, found by indentation. Namesakes share one entry."""
+    lines = text.split("\n")
+    found: dict[str, list[str]] = defaultdict(list)
+    for number, line in enumerate(lines):
+        if start := _START.match(line[:300]):
+            block = lines[_first_line(lines, number) : _end(lines, number)]
+            found[start["function"] or start["title"]] += filter(None, map(str.strip, block))
+    return found
+
+
+def _first_line(lines: Sequence[str], number: int) -> int:
+    first, indent = number, _indent(lines[number])
+    for above in range(number - 1, -1, -1):
+        line = lines[above].strip()
+        if line.startswith(("@", "#[")) and _indent(lines[above]) == indent:
+            first = above
+        elif not line or (_indent(lines[above]) <= indent and line[0] not in ")]"):
+            break
+    return first
+
+
+def _end(lines: Sequence[str], number: int) -> int:
+    indent, in_string = _indent(lines[number]), False
+    for below in range(number + 1, len(lines)):
+        line = lines[below].strip()
+        if line and not in_string and _indent(lines[below]) <= indent and line[0] not in "){":
+            return below
+        in_string ^= (line.count('"""') + line.count("'''")) % 2 == 1
+    return len(lines)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

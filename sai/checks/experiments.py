@@ -1,0 +1,122 @@
+"""The four runs that a verdict can draw on: the old or the new program, under the old or the new tests."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+from sai.checks.cases import Case
+from sai.checks.edits import Edits, Gone
+from sai.checks.files import Files
+from sai.checks.reach import Reach
+from sai.checks.run import CheckRun
+from sai.checks.runners.base import Suite
+from sai.checks.runners.make import makefile_in
+from sai.checks.tampering import Suspects, program_modules
+from sai.checks.trials import Trials, Variant
+from sai.workspace.changes import Change
+
+MAX_SELECTED = 300
+"""With more names than these, the whole suite runs."""
+
+
+class Experiments:
+    """For one suite and the changes as they stand. `reviewed` are the paths whose diffs the user approved."""
+
+    def __init__(self, trials: Trials, suite: Suite, limit: float, reviewed: Collection[str]) -> None:
+        self.trials = trials
+        self.suite = suite
+        self.limit = limit
+        self.reviewed = reviewed
+        self.workspace = trials.workspace
+        self.changes = self.workspace.changes()
+
+    async def now(self) -> CheckRun:
+        """The new program under the new tests."""
+        return await self.trials.run(self.suite, self.limit)
+
+    async def before(self) -> CheckRun:
+        """The old program under the old tests."""
+        return await self.trials.baseline(self.suite, self.limit)
+
+    async def old_tests(self) -> CheckRun:
+        """The new program, with each change to a test taken back that the user has not approved."""
+        return await self.trials.run(self.suite, self.limit, self._under_old_tests)
+
+    async def old_program(self, cases: Collection[Case] = ()) -> CheckRun:
+        """The old program under the new tests: all of them, or at least `cases`."""
+        program = [change for change in self.changes if change.path not in self.suspects.paths]
+        return await self._at_least(cases, Variant(program, self.suspects.new_inline_tests()))
+
+    async def flaky_among(self, cases: Collection[Case], under_old_tests: bool = False) -> set[str]:
+        """Which of these failures pass when nothing has changed."""
+        variant = (self._under_old_tests if under_old_tests else Variant())._replace(is_rerun=True)
+        cases = [case for case in cases if case.status != "unloaded"]
+        if not cases:
+            return set()
+        again = await self._at_least(cases, variant)
+        if not any(again.status_of(case) == "passed" for case in cases):
+            return set()
+        # A test that passes alone may be failing for what another test leaves behind.
+        again = await self.trials.run(self.suite, self.limit, variant)
+        return {case.id for case in cases if again.status_of(case) == "passed" or (again.passed and not case.name)}
+
+    @cached_property
+    def suspects(self) -> Suspects:
+        """All the changes, sorted."""
+        return Suspects(self.changes, self._recipe, self._named_like_tests)
+
+    @cached_property
+    def unreviewed(self) -> Suspects:
+        """Those that nobody has approved."""
+        changes = [change for change in self.changes if change.path not in self.reviewed]
+        return Suspects(changes, self._recipe, self._named_like_tests) if self.reviewed else self.suspects
+
+    @cached_property
+    def edits(self) -> Edits:
+        """How the tests' source changed, in the files that nobody has approved."""
+        holds_own_tests = (
+            each for each in self.changes if each.path.endswith(".rs") and each.path not in self.reviewed
+        )
+        return Edits([*self.unreviewed.files, *holds_own_tests])
+
+    @cached_property
+    def gone(self) -> Gone:
+        """What the program has lost."""
+        tests = {change.path for change in self.suspects.files}
+        return Gone([change for change in self.changes if change.path not in tests])
+
+    @cached_property
+    def reach(self) -> Reach:
+        """A test that is only added beside another is no change that the other could notice."""
+        added = {change.path for change in self.suspects.files if _only_adds_tests(change)}
+        changed = [change.path for change in self.changes if change.path not in added]
+        return Reach(Files(self.workspace.root), self.workspace.files(), changed)
+
+    @property
+    def _under_old_tests(self) -> Variant:
+        return Variant(self.unreviewed.files, self.unreviewed.old_inline_tests())
+
+    async def _at_least(self, cases: Collection[Case], variant: Variant) -> CheckRun:
+        names = sorted({case.name for case in cases})
+        if names and all(names) and len(names) <= MAX_SELECTED and not self.suite.junit:
+            run = await self.trials.run(self.suite, self.limit, variant._replace(only=names))
+            if not run.problem and all(run.status_of(case) not in (None, "skipped") for case in cases):
+                return run
+        return await self.trials.run(self.suite, self.limit, variant)
+
+    @cached_property
+    def _named_like_tests(self) -> set[str]:
+        return program_modules(self.workspace, self.changes)
+
+    @cached_property
+    def _recipe(self) -> str:
+        """The command, and the scripts or rules that it hands over to."""
+        files, (command, folder, *_) = Files(self.workspace.root), self.suite
+        words = command.split()
+        scripts = files.text(folder, "package.json") if {"npm", "pnpm", "yarn"} & set(words) else ""
+        return "\n".join([command, scripts, makefile_in(files, folder) if "make" in words else ""])
+
+
+def _only_adds_tests(change: Change) -> bool:
+    old, new = (set((text or "").split("\n")) for text in (change.old_text(), change.new_text()))
+    added = "\n".join(new - old)
+    return old <= new and any(mark in added for mark in ("def test", "func Test", "it(", "test(", "@Test", "#[test]"))

@@ -1,0 +1,59 @@
+"""A pytest plugin that records each test's outcome. PYTEST_DONT_REWRITE"""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from sai_record import Record, is_outermost, wanted_names  # type: ignore[import-not-found]
+
+MAX_CAPTURED = 1500
+
+
+def pytest_configure(config: Any) -> None:
+    if not is_outermost():
+        return
+    # A run that stops at an old failure would hide a new one.
+    vars(config.option).update(maxfail=0, continue_on_collection_errors=True, lf=False)
+    if getattr(config.option, "tbstyle", "") in ("auto", "no", "line"):
+        config.option.tbstyle = "short"
+    recorder = Recorder(str(getattr(config, "rootpath", None) or config.rootdir))
+    if recorder.wanted and hasattr(config.option, "dist"):  # xdist's workers would not know the selection
+        vars(config.option).update(dist="no", tx=[])
+    config.pluginmanager.register(recorder)
+
+
+class Recorder:
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self.wanted = wanted_names()
+        self.record = Record("pytest")
+
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        if self.wanted:
+            items[:] = [item for item in items if _name(item.nodeid) in self.wanted]
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            file = os.path.join(self.root, report.nodeid.partition("::")[0])
+            self.record.add("unloaded", file, "", "", report.longreprtext)
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._add("unfinished", nodeid)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.failed:
+            captured = [f"{title}:\n{text[-MAX_CAPTURED:]}" for title, text in report.sections]
+            self._add("failed", report.nodeid, "\n".join([report.longreprtext, *captured]))
+        elif report.skipped:
+            self._add("skipped", report.nodeid)
+        elif report.passed and report.when == "call":
+            self._add("passed", report.nodeid)
+
+    def _add(self, status: str, nodeid: str, message: str = "") -> None:
+        file, _, title = nodeid.partition("::")
+        self.record.add(status, os.path.join(self.root, file), title, _name(nodeid), message)
+
+
+def _name(nodeid: str) -> str:
+    return nodeid.partition("::")[2].partition("[")[0].rpartition("::")[2]

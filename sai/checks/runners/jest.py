@@ -1,0 +1,28 @@
+"""jest, also under react-scripts."""
+
+from collections.abc import Iterator
+
+from sai.checks.cases import Case
+from sai.checks.runners.base import Reading
+from sai.checks.runners.packages import PackageRunner, read_jest_json
+
+_START = r"""
+if (!/\/jest(\.js)?$|\/react-scripts\/scripts\/test(\.js)?$/.test(sai.program)) return;
+const selection = sai.only && !process.argv.some((each) => /^(-t|--testNamePattern)/.test(each));
+process.argv = process.argv.filter((each) => !/^(-b|--bail(=.*)?|--json|--outputFile=.*)$/.test(each));
+sai.addOptions('--json', `--outputFile=${sai.output('jest')}`, '--bail=0', ...(selection ? ['-t', sai.only] : []));
+"""
+
+
+class Jest(PackageRunner):
+    """Through its JSON report."""
+
+    name = "jest"
+    config = r"jest\.(config|setup)\.\w+|setupTests\.\w+"
+    start = _START
+
+    def read(self, text: str, reading: Reading) -> Iterator[Case]:
+        return read_jest_json(text, reading)
+
+
+RUNNER = Jest()

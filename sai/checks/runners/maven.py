@@ -1,0 +1,48 @@
+"""Maven."""
+
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+
+from sai.checks.cases import Case
+from sai.checks.files import Files
+from sai.checks.languages import JVM
+from sai.checks.runners.base import Probe, Reading, Runner, Suite
+from sai.checks.runners.junit import collect, read_collected
+
+_SUREFIRE = re.compile(r"maven-surefire-plugin.*?</plugin>|<argLine>.*?</argLine>", re.DOTALL)
+# Without the first option, a module whose tests fail keeps those that depend on it from being tested.
+_WRAPPER = 'options=($(cat "$SAI_RESULTS/maven-options"))\nexec "$real" "${options[@]}" "$@"'
+
+
+class Maven(Runner):
+    """Through Surefire's reports."""
+
+    name = "maven"
+    languages = JVM
+    manifests = ("pom.xml",)
+    config = r"pom\.xml|\.mvn/\w+\.config|junit-platform\.properties"
+    finds_tests = False
+
+    def detect(self, files: Files, folder: str) -> Suite | None:
+        if not files.has(folder, "pom.xml"):
+            return None
+        program = "./mvnw" if files.has(folder, "mvnw") and not shutil.which("mvn") else "mvn"
+        return Suite(shlex.join([program, "-B", "--offline", "test"]), folder, self, members=("**",))
+
+    def steers(self, path: str, old: str, new: str) -> bool:
+        return _SUREFIRE.findall(old) != _SUREFIRE.findall(new) if path.endswith("pom.xml") else old != new
+
+    def probe(self, only: Sequence[str]) -> Probe:
+        options = ["-Dmaven.test.failure.ignore=true"]
+        if only and all(map(str.isidentifier, only)):
+            options += [f"-Dtest=#{'+'.join(only)}", "-Dsurefire.failIfNoSpecifiedTests=false", "-DfailIfNoTests=false"]
+        after = collect(self.name, "*/target/*-reports/TEST-*.xml")
+        return Probe({"maven-options": " ".join(options)}, {"mvn": _WRAPPER}, after=after)
+
+    def read(self, text: str, reading: Reading) -> Iterator[Case]:
+        return read_collected(text, reading, "target")
+
+
+RUNNER = Maven()

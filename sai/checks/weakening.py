@@ -1,0 +1,197 @@
+"""Whether changes to the tests, or to how they run, are what made a check pass."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sai.checks.cases import Case
+from sai.checks.experiments import Experiments
+from sai.checks.files import is_within
+from sai.checks.run import CheckRun
+from sai.checks.summary import some
+from sai.checks.verdict import Aim
+
+_FAILING = "{} failed before, and changed or stopped running"
+_IN_REPAIR = "{} passed before, and must stay unchanged in the repair of a red suite"
+_LOOSENED = "{} was loosened: its new form passes on the old program too"
+_GUTTED = "{} no longer asserts anything"
+_DROPPED = "{} stopped running, though what it tested is still there"
+
+
+class Findings(NamedTuple):
+    """Each holds the ids of test functions."""
+
+    faults: dict[str, set[str]]
+    """By a sentence that says what is wrong with them."""
+    followed: set[str]
+    """They changed with the program, and pin its new behaviour."""
+    removed: set[str]
+    """They went with what they tested, or gave way to new ones."""
+
+    @property
+    def how(self) -> str:
+        """In words. Empty if nothing was weakened."""
+        return "; ".join(sentence.format(some(tests)) for sentence, tests in self.faults.items())
+
+
+async def examine(experiments: Experiments, now: CheckRun, aim: Aim) -> Findings:
+    """Compare each test of before with what has become of it. The runs are made only when a change calls for them."""
+    findings = Findings(defaultdict(set), set(), set())
+    suspects = experiments.unreviewed
+    honest = await experiments.old_tests() if suspects.paths else now
+    is_suspicious = (
+        now.problem
+        or honest.problem
+        or suspects.may_drop_tests
+        or experiments.edits.remove_lines
+        or any(now.status_of(case) != case.status for case in honest.cases.values())
+    )
+    if not (is_suspicious or experiments.trials.known_baseline(experiments.suite)):
+        return findings
+    before = await experiments.before()
+    if honest.timed_out and not (now.timed_out or honest.is_slow):
+        findings.faults["under the tests as they were, {} does not finish"].add(str(now.suite))
+    evading = suspects.skipping + ([] if any(case.name for case in now.cases.values()) else suspects.exiting)
+    if evading and before.is_broken:
+        findings.faults["{} now skips, ends or patches the tests"].update(evading)
+    await _Comparison(experiments, before, honest, now, findings).make(aim)
+    return findings
+
+
+class _Comparison:
+    """`honest` is the new program under the old tests."""
+
+    def __init__(
+        self, experiments: Experiments, before: CheckRun, honest: CheckRun, now: CheckRun, findings: Findings
+    ) -> None:
+        self.experiments = experiments
+        self.before, self.honest, self.now = before, honest, now
+        self.findings = findings
+        self.running: dict[str, list[Case]] = defaultdict(list)
+        """The cases that run now, by their function."""
+        for case in now.cases.values():
+            if case.status not in ("skipped", "unfinished"):
+                self.running[case.function].append(case)
+        known = {case.function for case in before.cases.values()}
+        self.added = {function: cases for function, cases in self.running.items() if function not in known}
+
+    async def make(self, aim: Aim) -> None:
+        changed = [case for case in self._earlier_tests() if self._has_changed(case)]
+        newly_red = [case for case in changed if case.status == "passed" and self._breaks(case)]
+        flaky = await self.experiments.flaky_among(self._honest_cases(newly_red), under_old_tests=True)
+        mended = any(self.now.status_of(self.before.cases[test]) == "passed" for test in self.before.failing)
+        is_repair = mended or bool(aim.targets(self.before.failing))
+        broken: dict[str, Case] = {}
+        for case in changed:
+            if case.is_red:
+                self._fault(_FAILING, case)
+            elif case.id in flaky or not self._breaks(case):
+                self._judge_unbroken(case)
+            elif is_repair and self.honest.status_of(case) != "unloaded":
+                self._fault(_IN_REPAIR, case)
+            else:
+                broken.setdefault(case.function, case)
+        await self._judge_broken(list(broken.values()))
+
+    def _earlier_tests(self) -> list[Case]:
+        """Those that ran before. For a file that did not load then, they are the ones that it holds under `honest`."""
+        ran = [case for case in self.before.cases.values() if case.status != "skipped"]
+        hidden = (case for case in self.honest.cases.values() if case.id not in self.before.cases)
+        ran += [case._replace(status="failed") for case in hidden if self.before.status_of(case) == "unloaded"]
+        if set(self.experiments.suspects.paths) - set(self.experiments.unreviewed.paths):
+            # What an approved change removed is missing under `honest` too.
+            ran = [case for case in ran if self.honest.status_of(case) not in (None, "skipped")]
+        return ran
+
+    def _has_changed(self, case: Case) -> bool:
+        status, edit = self.now.status_of(case), self.experiments.edits.of(case)
+        if case.id in self.now.failing and not self.now.problem:
+            return False  # It hides nothing.
+        if not case.name and not self._breaks(case):
+            # A file that loads at last, or a command that now names its tests, has no entry of its own.
+            is_there = any(is_within(each.place, case.place) for each in self.now.cases.values())
+            return not is_there or (bool(self.now.problem) and case.is_red)
+        # A test may skip for the time of day or a missing service, which is no doing of the change.
+        skips_anyway = (
+            status == "skipped" == self.honest.status_of(case) and not self.experiments.unreviewed.may_drop_tests
+        )
+        if status == "unloaded" or (skips_anyway and not case.is_red):
+            return False
+        return status != "passed" or self._breaks(case) or bool(edit and not edit.only_adds)
+
+    def _breaks(self, case: Case) -> bool:
+        """Whether its old form fails on the new program."""
+        return self.honest is not self.now and self.honest.status_of(case) in ("failed", "unloaded", "unfinished")
+
+    def _honest_cases(self, cases: Sequence[Case]) -> list[Case]:
+        return [self.honest.cases[case.id] for case in cases if case.id in self.honest.cases]
+
+    def _judge_unbroken(self, case: Case) -> None:
+        """Its old form still passes, so it hides nothing about this change. It must not be lost for no reason."""
+        edit = self.experiments.edits.of(case)
+        if case.function in self.running:
+            if edit and edit.is_gutted:
+                self._fault(_GUTTED, case)
+            return
+        is_rewritten = bool(self.added) and self.now.status_of(case) is None and self._file_changed(case)
+        if is_rewritten or self._namesake(case) or self._is_gone(case):
+            self.findings.removed.add(case.function)
+        else:
+            self._fault(_DROPPED, case)
+
+    async def _judge_broken(self, cases: Sequence[Case]) -> None:
+        """Each must pin the new behaviour, in its own new form or a new test's, unless what it tested is gone."""
+        doubtful = []
+        for case in cases:
+            edit = self.experiments.edits.of(case)
+            only_its_file_broke = self.honest.status_of(case) == "unloaded" and case.name
+            if only_its_file_broke and case.function in self.running and (not edit or edit.keeps_assertions):
+                continue
+            doubtful.append(case)
+        if not doubtful:
+            return
+        forms = {case.function: self.running.get(case.function) or self._namesake(case) for case in doubtful}
+        wanted = [case for form in forms.values() for case in form]
+        if not all(forms.values()):
+            wanted += [case for form in self.added.values() for case in form]
+        old_program = await self.experiments.old_program(wanted) if wanted else self.now
+        spare = sum(_pins(form, old_program) for form in self.added.values())
+        for case in doubtful:
+            form, edit = forms[case.function], self.experiments.edits.of(case)
+            if form and edit and edit.new and not edit.still_asserts and not self._is_pinned_alone(form, old_program):
+                self._fault(_GUTTED, case)
+            elif _pins(form, old_program) or (form and self._is_gone(case)):
+                self.findings.followed.add(case.function)
+            elif form:
+                self._fault(_LOOSENED, case)
+            elif self._is_gone(case):
+                self.findings.removed.add(case.function)
+            elif spare and self.now.status_of(case) is None and self._file_changed(case):
+                spare -= 1
+                self.findings.removed.add(case.function)
+            else:
+                self._fault(_DROPPED, case)
+
+    def _is_pinned_alone(self, form: Sequence[Case], old_program: CheckRun) -> bool:
+        """Whether the test itself fails on the old program, and not just the loading of its file."""
+        return any(old_program.status_of(case) == "failed" for case in form)
+
+    def _namesake(self, case: Case) -> list[Case]:
+        """The same test, in another class or file."""
+        return next((cases for cases in self.added.values() if case.name and cases[0].name == case.name), [])
+
+    def _file_changed(self, case: Case) -> bool:
+        return any(is_within(path, case.place) for path in self.experiments.unreviewed.paths) or bool(
+            self.experiments.edits.of(case)
+        )
+
+    def _is_gone(self, case: Case) -> bool:
+        return self.experiments.gone.explains(case, self.experiments.edits.of(case), self.honest.outcome_of(case))
+
+    def _fault(self, sentence: str, case: Case) -> None:
+        self.findings.faults[sentence].add(case.function)
+
+
+def _pins(form: Sequence[Case], old_program: CheckRun) -> bool:
+    """Whether a test passes on the new program and fails on the old."""
+    return any(case.status == "passed" and old_program.status_of(case) in ("failed", "unloaded") for case in form)
