@@ -19,7 +19,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from sai import LLM, Agent, Result
@@ -52,7 +52,7 @@ class Old(unittest.TestCase):
 """
 FILES = {
     CODE: OLD + "# padding\n" * 2000,
-    DATA: "one\n" * 5000,
+    DATA: "one\n" * 200,
     "large.bin": "x" * 5_000_001,
     "test_old.py": TEST,
     "notes.txt": "",
@@ -154,23 +154,24 @@ def in_process(harm, home, server, chance):
         "--output-format",
         "stream-json",
     ]
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     lived = True
-    with subprocess.Popen(command, cwd=home, text=True, **pipes) as process:
-        try:
-            if "SIG" in harm:
-                await_some_step(server, chance, lambda: process.poll() is None)
+    # Files, since nobody would read a pipe during the wait. They are not on the disk that may be full.
+    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        with subprocess.Popen(command, cwd=home, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr) as process:
             try:
-                out, err = process.communicate(
-                    timeout=chance.uniform(0, 0.6) * chance.random() if "SIG" in harm else HANG_SECONDS
-                )
-            except subprocess.TimeoutExpired:
-                assert "SIG" in harm, "hang"
-                lived = harm != "SIGKILL" and has_reached_main(process.pid)
-                process.send_signal(signal.Signals[harm])
-                out, err = process.communicate(timeout=HANG_SECONDS)
-        finally:
-            process.kill()
+                if "SIG" in harm:
+                    await_some_step(server, chance, lambda: process.poll() is None)
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(chance.uniform(0, 0.6) * chance.random())
+                if "SIG" in harm and process.poll() is None:
+                    lived = harm != "SIGKILL" and has_reached_main(process.pid)
+                    process.send_signal(signal.Signals[harm])
+                process.wait(HANG_SECONDS)
+            finally:
+                process.kill()
+        stdout.seek(0)
+        stderr.seek(0)
+        out, err = stdout.read(), stderr.read()
     if not lived:
         return "killed" if harm == "SIGKILL" else "signalled while Python was starting"
     assert "Traceback" not in err, err
