@@ -7,6 +7,7 @@ import pytest
 from sai.core.errors import ModelError
 from sai.core.messages import Call, Message
 from sai.llm.local.backend import _as_text, _reporting
+from sai.llm.local.lookup import Lookup
 
 pytestmark = pytest.mark.anyio
 
@@ -39,3 +40,10 @@ async def test_cancelling_ends_the_working_thread_at_its_next_report():
         task.cancel()
         await asyncio.wait([task])
     assert ended.is_set()
+
+
+def test_a_guess_follows_the_longest_match_and_a_cautious_one_risks_less():
+    tokens = [1, 2, 3, *range(20, 40), 9, 3, 7, 1, 2, 3]
+    assert Lookup(tokens, cautious=False).guess() == list(range(20, 31))
+    assert Lookup(tokens, cautious=True).guess() == list(range(20, 25))
+    assert [Lookup([5, 6, 7, 5], cautious).guess() for cautious in (False, True)] == [[6, 7, 5], []]

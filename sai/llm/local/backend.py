@@ -1,6 +1,7 @@
 """A Hugging Face model in this process: no key and no server."""
 
 import asyncio
+import importlib
 import json
 import re
 import threading
@@ -80,6 +81,7 @@ class Local(Backend):
         async def tell(text: str) -> None:
             await emit(Notice("progress", text))
 
+        self._worker.submit(importlib.import_module, "torch")  # While the hub is asked whether the files are current.
         folder = await _reporting(lambda report: download(self._model, report), tell, None)
         await tell(f"loading {self._model}")
         return await _reporting(load, tell, self._worker)

@@ -1,6 +1,6 @@
 """Generating text with transformers. Every method blocks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -9,14 +9,19 @@ import transformers
 from sai.core.errors import ModelError
 from sai.core.messages import Json, Usage
 from sai.llm.backend import ModelInfo, Tuning
+from sai.llm.local import int8
+from sai.llm.local.lookup import Lookup
 from sai.llm.wires.draft import hold_back
 
 DEFAULT_LIMIT = 2048
+DEFAULT_TOP_K = 50
 PROMPT_STRIDE = 256
 """Tokens read between two chances to stop."""
 
 
 class Engine:
+    """One model, and the cache of what it last read."""
+
     def __init__(self, folder: str) -> None:
         transformers.logging.disable_progress_bar()
         device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
@@ -26,6 +31,12 @@ class Engine:
         self._cache = transformers.DynamicCache()
         self._cached: list[int] = []
         self.info = ModelInfo(self._window, self._model.num_parameters())
+        self._device = self._model.device
+        ends = self._model.generation_config.eos_token_id
+        self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        self._in_integers = device == "cpu" and int8.suits(self._model)
+        if self._in_integers:
+            int8.convert(self._model, folder)
 
     def generate(
         self, messages: list[Json], tools: list[Json], tuning: Tuning, stop: Sequence[str], say: Callable[[str], None]
@@ -38,50 +49,77 @@ class Engine:
             message = f"the prompt of {len(prompt):,} tokens exceeds the model's window of {self._window:,}"
             raise ModelError(message, "context_overflow", window=self._window)
         limit = min(tuning.max_tokens or DEFAULT_LIMIT, self._window - len(prompt))
-        said, text, stopped = 0, "", False
-
-        def after_token(ids: Any, scores: Any) -> Any:
-            nonlocal said, text, stopped
-            self._cached = ids[0].tolist()
-            text = self._tokenizer.decode(
-                self._cached[len(prompt) :], skip_special_tokens=True, clean_up_tokenization_spaces=False
-            )
-            if ends := [text.index(marker) for marker in stop if marker in text]:
-                text, stopped = text[: min(ends)], True
-            # A replacement character at the end is the first part of one that takes several tokens.
-            ready, _ = hold_back(text.rstrip("\ufffd"), stop)
-            say(ready[said:])
-            said = max(said, len(ready))
-            return torch.tensor([stopped], device=ids.device)
-
-        sampling: Json = {"temperature": tuning.temperature, "top_p": tuning.top_p}
-        sampling = {"do_sample": True, **{key: value for key, value in sampling.items() if value is not None}}
+        written: list[int] = []
+        said, text, ended = 0, "", False
         with torch.inference_mode():
             reused = self._read(prompt[:-1], say)
-            ids = torch.tensor([prompt], device=self._model.device)
-            self._model.generate(
-                ids,
-                attention_mask=torch.ones_like(ids),
-                cache=self._cache,
-                max_new_tokens=limit,
-                stopping_criteria=[after_token],
-                **({"do_sample": False} if tuning.temperature == 0 else sampling),
-            )
+            for token in self._continue(prompt, self._sampler(tuning)):
+                written.append(token)
+                text = self._tokenizer.decode(written, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+                stops = [text.index(marker) for marker in stop if marker in text]
+                text, ended = text[: min(stops, default=None)], bool(stops) or token in self._ends
+                if ended or len(written) == limit:
+                    break
+                # A replacement character at the end is the first part of one that takes several tokens.
+                ready, _ = hold_back(text.rstrip("\ufffd"), stop)
+                say(ready[said:])
+                said = max(said, len(ready))
         say(text[said:])
-        written = len(self._cached) - len(prompt)
-        ended = stopped or self._cached[-1] == self._tokenizer.eos_token_id
-        return Usage(len(prompt), written, reused), written >= limit and not ended
+        return Usage(len(prompt), len(written), reused), not ended
+
+    def _continue(self, prompt: list[int], choose: Callable[[list[int], Any], int]) -> Iterator[int]:
+        """The tokens that follow, without end. The cache must hold all of `prompt` but its last token.
+
+        Each step also reads a guess at the next tokens. A token is chosen just as without it, and for as long as
+        the guess proves right, the scores for the one after are already there.
+        """
+        lookup = Lookup(prompt, cautious=self._in_integers)
+        while True:
+            guess = lookup.guess()[: self._window - len(lookup.tokens)]
+            self._crop(len(lookup.tokens) - 1)
+            self._cached = [*lookup.tokens, *guess]
+            scores = self._model(self._ids([lookup.tokens[-1], *guess]), cache=self._cache).logits[0]
+            for row, guessed in zip(scores, [*guess, None], strict=True):
+                lookup.add(token := choose(lookup.tokens, row))
+                yield token
+                if token != guessed:
+                    break
+
+    def _sampler(self, tuning: Tuning) -> Callable[[list[int], Any], int]:
+        """What the user has not set is as the model's makers advise."""
+        advised = self._model.generation_config
+        temperature = (advised.temperature or 1) if tuning.temperature is None else tuning.temperature
+        top_p = (advised.top_p or 1) if tuning.top_p is None else tuning.top_p
+
+        def choose(tokens: list[int], scores: Any) -> int:
+            scores = scores.float()
+            if advised.repetition_penalty not in (None, 1):
+                penalty = transformers.RepetitionPenaltyLogitsProcessor(float(advised.repetition_penalty))
+                scores = penalty(self._ids(tokens), scores[None])[0]
+            best = scores.topk(min(advised.top_k or DEFAULT_TOP_K, len(scores)))
+            if not temperature:
+                return int(best.indices[0])
+            chances = (best.values / temperature).softmax(0)
+            chances[1:][chances.cumsum(0)[:-1] >= top_p] = 0
+            return int(best.indices[torch.multinomial(chances, 1)])
+
+        return choose
 
     def _read(self, tokens: list[int], say: Callable[[str], None]) -> int:
         """Bring the cache to exactly `tokens`, and say how many of them it already held."""
         held = self._cached[: self._cache.get_seq_length()]
         pairs = enumerate(zip(held, tokens, strict=False))
         shared = next((at for at, (old, new) in pairs if old != new), min(len(held), len(tokens)))
-        if surplus := self._cache.get_seq_length() - shared:
-            self._cache.crop(-surplus)
+        self._crop(shared)
         self._cached = tokens
         for start in range(shared, len(tokens), PROMPT_STRIDE):
             say("")
-            ids = torch.tensor([tokens[start : start + PROMPT_STRIDE]], device=self._model.device)
-            self._model(ids, cache=self._cache, logits_to_keep=1)
+            self._model(self._ids(tokens[start : start + PROMPT_STRIDE]), cache=self._cache, logits_to_keep=1)
         return shared
+
+    def _crop(self, length: int) -> None:
+        if surplus := self._cache.get_seq_length() - length:
+            self._cache.crop(-surplus)
+
+    def _ids(self, tokens: list[int]) -> Any:
+        return torch.tensor([tokens], device=self._device)
