@@ -16,6 +16,7 @@ from sai.core.events import Event, Nested, Notice, Reasoning, Result, Step, Text
 from sai.core.messages import Image, Json
 from sai.core.text import head_and_tail, one_line, printable
 from sai.tools.arguments import parse
+from sai.tools.mcp.prompts import PromptCommand
 from sai.workflows.plan import Plan
 
 MAX_OUTPUT = 20_000
@@ -51,7 +52,21 @@ class Session:
         self._plan: dict[str, schema.PlanEntry] = {}
 
     async def offer_commands(self) -> None:
-        await self._send(schema.AvailableCommandsUpdate.model_validate({"available_commands": _COMMANDS}))
+        """sai's own at once, and then the prompts of the MCP servers, which have to start first."""
+        await self._offer(_COMMANDS)
+        prompts = [
+            {"name": name, "description": each.description, "input": {"hint": each.usage} if each.usage else None}
+            for name, each in (await self._prompts()).items()
+        ]
+        if prompts:
+            await self._offer([*_COMMANDS, *prompts])
+
+    async def _offer(self, commands: Sequence[Any]) -> None:
+        await self._send(schema.AvailableCommandsUpdate.model_validate({"available_commands": commands}))
+
+    async def _prompts(self) -> dict[str, PromptCommand]:
+        servers = self.agent.equipment.mcp
+        return await servers.prompts() if servers else {}
 
     async def answer(self, text: str, images: Sequence[Image]) -> schema.PromptResponse:
         if self.agent.busy:
@@ -60,6 +75,9 @@ class Session:
         if command == "/undo":
             await self._say(str(self.agent.undo()))
             return schema.PromptResponse(stop_reason="end_turn")
+        if command.startswith("/") and ":" in command and (prompt := (await self._prompts()).get(command[1:].lower())):
+            expanded = await prompt.expanded("".join(rest))
+            text, images = expanded.text, [*expanded.images, *images]
         plan = Plan(self.agent)
         if command == "/plan" or plan.continued_by(text):
             events = plan.arun("".join(rest) if command == "/plan" else text, images=images)

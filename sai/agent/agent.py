@@ -244,7 +244,9 @@ class Agent:
 
     @property
     def full_system_prompt(self) -> str:
-        return paragraphs(self.desk.system_prompt if self.desk else None, self.system_prompt)
+        return paragraphs(
+            self.desk.system_prompt if self.desk else None, self.equipment.instructions, self.system_prompt
+        )
 
     def _moved(self, move: Callable[[Project], UndoReport]) -> UndoReport:
         self._require_idle()

@@ -1,14 +1,18 @@
-"""What goes with a request: files named as `@path`, and images."""
+"""What goes with a request: files named as `@path`, MCP resources, and images."""
 
 import base64
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sai.agent.project import Desk
 from sai.core.errors import ConfigError, ToolError
-from sai.core.events import Notice
+from sai.core.events import Emit, Notice
 from sai.core.messages import Image
 from sai.tools.base import ToolContext, ToolOutput
+
+if TYPE_CHECKING:
+    from sai.tools.mcp import McpServers
 
 MAX_MENTIONS = 20
 MAX_IMAGE_BYTES = 20_000_000
@@ -23,12 +27,9 @@ IMAGE_TYPES = {
 
 async def attached(text: str, desk: Desk, context: ToolContext) -> list[ToolOutput]:
     """Each `@path` or `@"a path"` as `read` shows it. Any other word after an @ is just a word."""
-    mentions = dict.fromkeys(
-        quoted or bare.rstrip(".,;:!?)") for quoted, bare in re.findall(r'(?<!\S)@(?:"(.+?)"|(\S+))', text)
-    )
     read = next(tool for tool in desk.tools if tool.spec.name == "read")
     outputs = []
-    for path in list(filter(None, mentions))[:MAX_MENTIONS]:
+    for path in _mentions(text):
         try:
             output = await read.run({"path": path}, context)
             outputs.append(output._replace(text=f"{path}:\n{output.text}"))
@@ -36,6 +37,23 @@ async def attached(text: str, desk: Desk, context: ToolContext) -> list[ToolOutp
             if re.fullmatch(r"[\w./ -]*\.[A-Za-z]\w{0,3}", path):
                 await context.emit(Notice("warning", f"@{path} was not attached: {error}"))
     return outputs
+
+
+async def attached_resources(text: str, users_words: str, servers: "McpServers", emit: Emit) -> list[ToolOutput]:
+    """Each `@SERVER:URI`. It is read without asking, so a subagent gets only those that the user named."""
+    outputs = []
+    for mention in _mentions(text):
+        if servers.names_a_resource(mention) and mention in _mentions(users_words):
+            try:
+                outputs.append(await servers.resource(mention))
+            except ToolError as error:
+                await emit(Notice("warning", f"@{mention} was not attached: {error}"))
+    return outputs
+
+
+def _mentions(text: str) -> list[str]:
+    found = (quoted or bare.rstrip(".,;:!?)") for quoted, bare in re.findall(r'(?<!\S)@(?:"(.+?)"|(\S+))', text))
+    return list(dict.fromkeys(filter(None, found)))[:MAX_MENTIONS]
 
 
 def image_from(source: str | Path | Image) -> Image:

@@ -26,7 +26,7 @@ class Equipment:
     hooks: "Hooks | None" = None
     wrap: Callable[[LLM], LLM] | None = None
     """Applied to every model that a request uses."""
-    _mcp: "McpServers | None" = None
+    mcp: "McpServers | None" = None
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Equipment:
         if servers := {**settings.mcp, **servers}:
             from sai.tools.mcp import McpServers
 
-            self._mcp = McpServers(servers, desk.project.root if desk else None)
+            self.mcp = McpServers(servers, desk.project.root if desk else None)
         if desk and settings.hooks:
             from sai.tools.hooks import Hooks
 
@@ -72,7 +72,7 @@ class Equipment:
     @property
     def extends_reach(self) -> bool:
         """Whether a request may need tools that sai cannot stand in for."""
-        return bool(self.tools or self._mcp)
+        return bool(self.tools or self.mcp)
 
     def models(self, main: LLM, specialist: Specialist | None) -> list[LLM]:
         """The model to use, then its fallbacks."""
@@ -88,13 +88,20 @@ class Equipment:
             from sai.tools.documents import documents_tool
 
             tools.append(documents_tool(self.documents))
-        if self._mcp:
-            tools += await self._mcp.tools(emit)
-        return [self.hooks.around(tool) for tool in tools] if self.hooks else tools
+        tools = list(map(self._hooked, tools))
+        return [*tools, *await self.mcp.offered(emit, self._hooked)] if self.mcp else tools
+
+    @property
+    def instructions(self) -> str:
+        """What the MCP servers that have started say about their tools."""
+        return self.mcp.instructions if self.mcp else ""
 
     def close(self) -> None:
-        if self._mcp:
-            self._mcp.close()
+        if self.mcp:
+            self.mcp.close()
+
+    def _hooked(self, tool: Tool) -> Tool:
+        return self.hooks.around(tool) if self.hooks else tool
 
     def _model(self, name: str) -> LLM:
         if name not in self._models:

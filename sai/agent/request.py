@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from sai.agent.attachments import attached
+from sai.agent.attachments import attached, attached_resources
 from sai.agent.supervisor import Supervisor
 from sai.approval import Gate
 from sai.checks.verdict import Verdict
@@ -78,6 +78,10 @@ class Request:
     def project_holder(self) -> "Request | None":
         """This request or the nearest above it that works in a project."""
         return self if self.agent.desk else self.parent and self.parent.project_holder
+
+    @property
+    def _users_words(self) -> str:
+        return self.parent._users_words if self.parent else self.ask.text
 
     async def run(self) -> Result:
         token = running.set(self)
@@ -215,6 +219,10 @@ class Request:
                 parts.append(output.text)
                 images += output.images
             parts.append(await self.supervisor.evidence(llm, agent.equipment))
+        if servers := agent.equipment.mcp:
+            for output in await attached_resources(ask.text, self._users_words, servers, self.emit):
+                parts.append(output.text)
+                images += output.images
         if agent.equipment.has_documents:
             from sai.tools.documents import passages_for
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "agents": "list the specialists",
     "models": "list what a provider offers",
     "auth": "keep providers' keys in the system keyring",
+    "mcp": "add, list or remove MCP servers, or sign in to one",
     "trust": "let this project's settings start servers and hooks",
     "doctor": "probe the sandbox, model, key and check",
     "serve": "serve an agent over HTTP",

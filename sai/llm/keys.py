@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from sai.core.errors import ConfigError
+from sai.core.errors import ConfigError, SaiError
 from sai.llm.providers import UNKNOWN, Provider
 
 SERVICE = "sai"
@@ -28,6 +28,18 @@ def stored_key(provider: Provider) -> str | None:
         return keyring.get_password(SERVICE, provider.name)
     except Exception:  # Back ends raise their own errors, D-Bus's among them. All mean that there is no key to be had.
         return None
+
+
+def require_keyring(remedy: str) -> None:
+    """Raise SaiError unless this machine has a keyring that keeps a secret safe."""
+    import keyring
+    from keyring.backends import fail
+
+    chosen = keyring.get_keyring()
+    # A chain writes to its first member. keyrings.alt's files are plain text, and the null keyring drops the key.
+    kind = type(next(iter(getattr(chosen, "backends", ())), chosen))
+    if kind is fail.Keyring or kind.__module__.startswith(("keyrings.alt", "keyring.backends.null")):
+        raise SaiError(f"this machine has no system keyring; {remedy}")
 
 
 def uses_keyring(provider: Provider) -> bool:

@@ -17,6 +17,10 @@ _TYPES: dict[str, tuple[type, ...]] = {
 }
 
 
+class RemoteSpec(ToolSpec):
+    """A tool of another program, which judges its own arguments. There, null can mean "clear this"."""
+
+
 def parse(text: str) -> Json:
     """A JSON object, mended if need be. Text that stops short is never mended: half an `rm` is a valid call."""
     value: Any = None
@@ -39,6 +43,8 @@ def fit(arguments: Json, spec: ToolSpec) -> Json:
     """Check names and top-level types, forgiving what small models do: null for absent, and "5" for 5."""
     properties: Json = spec.parameters.get("properties", {})
     required = spec.parameters.get("required", ())
+    if isinstance(spec, RemoteSpec):
+        return _passed_on(arguments, properties)
     kept = {name: value for name, value in arguments.items() if value is not None or name in required}
     closed = not spec.parameters.get("additionalProperties", not properties)
     problems = [f"`{name}` is missing" for name in required if name not in kept]
@@ -52,6 +58,22 @@ def fit(arguments: Json, spec: ToolSpec) -> Json:
     if problems:
         raise ToolError(f"{'; '.join(problems)}. Use {spec.name}({', '.join(properties)}).")
     return kept
+
+
+def _passed_on(arguments: Json, properties: Json) -> Json:
+    """All of them as they are, except for a slip that the property's one type rules out."""
+    passed: Json = {}
+    for name, value in arguments.items():
+        schema = properties.get(name, {})
+        kind = schema.get("type")
+        if not isinstance(kind, str) or kind not in _TYPES or type(value) in _TYPES[kind]:
+            passed[name] = value
+        elif value is not None:
+            converted = _converted(value, kind)
+            passed[name] = converted if type(converted) in _TYPES[kind] else value
+        elif schema.get("nullable"):
+            passed[name] = None
+    return passed
 
 
 def _converted(value: Any, kind: str) -> Any:

@@ -32,12 +32,18 @@ class Tool:
     """`run` gets arguments that fit `spec` at the top level, and raises ToolError to tell the model what is wrong."""
 
     def __init__(
-        self, spec: ToolSpec, run: Callable[[Json, ToolContext], Awaitable[ToolOutput]], parallel: bool = False
+        self,
+        spec: ToolSpec,
+        run: Callable[[Json, ToolContext], Awaitable[ToolOutput]],
+        parallel: bool = False,
+        listed: bool = True,
     ) -> None:
         self.spec = spec
         self.run = run
         self.parallel = parallel
         """It only reads, so it may run beside others that do."""
+        self.listed = listed
+        """The model is told of it with every request. It has to search for one that is not."""
 
     def __repr__(self) -> str:
         return f"Tool({self.spec.name!r})"

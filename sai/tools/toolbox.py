@@ -16,7 +16,7 @@ _CUT_OFF = "Not run: your reply reached the output limit inside this call. Do it
 class Toolbox:
     def __init__(self, tools: Sequence[Tool], context: ToolContext) -> None:
         self.tools = by_name(tools)
-        self.specs = [tool.spec for tool in tools]
+        self.specs = [tool.spec for tool in tools if tool.listed]
         self.context = context
 
     async def run(self, calls: Sequence[Call], cut_off: bool, record: Callable[[Message], None]) -> list[Message]:
@@ -52,7 +52,8 @@ class Toolbox:
             finally:
                 await self.context.emit(ToolCall(call.id, call.name, given))
             if not (tool := self.tools.get(call.name)):
-                raise ToolError(f"There is no tool `{call.name}`. You have: {', '.join(self.tools) or 'none'}.")
+                listed = ", ".join(spec.name for spec in self.specs)
+                raise ToolError(f"There is no tool `{call.name}`. You have: {listed or 'none'}.")
             output = await tool.run(arguments.fit(given, tool.spec), self.context._replace(call_id=call.id))
         except (LimitReached, SafetyStop):
             raise

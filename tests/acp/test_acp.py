@@ -180,6 +180,16 @@ async def test_the_editors_servers_images_and_files_reach_the_model(project):
     assert "FROM_EDITOR" in server.requests[1]["messages"][-1]["content"]
 
 
+async def test_a_servers_prompts_are_commands(project):
+    small = schema.McpServerStdio(name="small", command=sys.executable, args=[str(MCP_SERVER)], env=[])
+    with ModelServer("Hello.") as server:
+        async with connected(Editor(), server) as editor:
+            await editor.say(await editor.open(project, small), "/small:greet Ann Lee")
+    offered = editor.of("available_commands_update")[-1].available_commands[-1]
+    assert (offered.name, offered.description) == ("small:greet", "Say hello")
+    assert server.requests[0]["messages"][-1]["content"].endswith("Greet Ann Lee warmly.")
+
+
 def test_what_a_library_prints_stays_off_the_protocol(project):
     noisy = (
         "import sai.acp.server as s, sai.cli.main as m; s.new_session_name = lambda: print('noise') or 'a'; m.main()"

@@ -9,7 +9,9 @@ NAMES = ["pid", "env", "hang", "die", "flood", "picture", "fail", "a.b", "a/b", 
 
 
 def tool(name):
-    schema = {"type": "object", "anyOf": [{"properties": {"note": {"type": "string"}}}]}
+    schema = {"anyOf": [{"properties": {"note": {"type": "string"}}}]}  # The specification wants a `type`.
+    if name == "env":
+        return {"name": name, "inputSchema": {"properties": {"a": True}, "required": None}, "outputSchema": []}
     return {"name": name, "inputSchema": schema, "annotations": {"readOnlyHint": name == "pid"}}
 
 
@@ -27,9 +29,19 @@ def call(name):
 def answer(method, params):
     if method == "initialize":
         about = {"name": "small", "version": "1"}
-        return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}}
+        offers = {"tools": {}, "prompts": {}, "resources": {}}
+        return {"result": {"protocolVersion": "2025-06-18", "capabilities": offers, "serverInfo": about}}
+    if method == "prompts/list":
+        return {"result": {"prompts": [{"name": "Greet", "description": "Say hello", "arguments": [{"name": "who"}]}]}}
+    if method == "prompts/get":
+        text = f"Greet {params['arguments']['who']} warmly."
+        return {"result": {"messages": [{"role": "user", "content": {"type": "text", "text": text}}]}}
+    if method == "resources/list":
+        return {"result": {"resources": [{"name": "motto", "uri": "memo://motto"}]}}
+    if method == "resources/read":
+        return {"result": {"contents": [{"uri": params["uri"], "text": "Small is quick."}]}}
     if method == "tools/list":
-        page = {"tools": [tool(name) for name in (NAMES[3:] if params.get("cursor") else NAMES[:3])]}
+        page = {"tools": [*map(tool, NAMES[3:] if params.get("cursor") else NAMES[:3]), {"description": "nameless"}]}
         return {"result": page if params.get("cursor") else page | {"nextCursor": "2"}}
     if method == "tools/call":
         return {"result": call(params["name"])}

@@ -71,11 +71,13 @@ async def test_a_server_gets_only_the_variables_it_is_given(start, project, monk
     monkeypatch.setenv("OPENAI_API_KEY", "decoy-key")
     monkeypatch.setenv("GIVEN", "$(text)")
     monkeypatch.setenv("LD_LIBRARY_PATH", "/opt/none", prepend=":")
+    monkeypatch.setenv("https_proxy", "http://127.0.0.1:1")
     tools = await start(s=SMALL | {"env": {"A": "${GIVEN}", "B": "${NOT_SET:-other}"}})
     env = json.loads((await use(tools["s__env"])).text)
     assert (env["A"], env["B"], env["PWD"]) == ("$(text)", "other", str(project))
     assert "OPENAI_API_KEY" not in env and "GIVEN" not in env
     assert env["LD_LIBRARY_PATH"].startswith("/opt/none")
+    assert env["https_proxy"] == "http://127.0.0.1:1"
 
 
 async def test_output_is_bounded_and_images_and_errors_pass(start):
@@ -159,7 +161,6 @@ os.kill(os.getpid(), 9)
 
 
 async def test_a_missing_extra_names_the_install_command(start, monkeypatch):
-    monkeypatch.delitem(sys.modules, "sai.tools.mcp_server", raising=False)
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(ConfigError, match=r'pip install "\.\[mcp\]"'):
         await start(s=SMALL)

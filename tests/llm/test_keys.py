@@ -1,9 +1,7 @@
 import argparse
 import io
 
-import keyring
 import pytest
-from keyring.backend import KeyringBackend
 
 from sai import LLM, ConfigError, Text
 from sai.cli.commands import auth, models
@@ -13,6 +11,7 @@ from sai.core.errors import ModelError, SaiError
 from sai.llm.wires.draft import Draft
 from sai.testing import call
 from support.exchanges import HELLO, OK, Seen
+from support.keyrings import memory_keyring
 from support.model_server import ModelServer, Raw
 
 pytestmark = pytest.mark.anyio
@@ -20,28 +19,10 @@ pytestmark = pytest.mark.anyio
 DECOY = "sk-decoy-0123456789abcdef"
 
 
-class MemoryKeyring(KeyringBackend):
-    priority = -1
-
-    def __init__(self):
-        self.keys = {}
-
-    def get_password(self, service, name):
-        return self.keys.get(name)
-
-    def set_password(self, service, name, key):
-        self.keys[name] = key
-
-    def delete_password(self, service, name):
-        del self.keys[name]
-
-
 @pytest.fixture
 def ring():
-    before = keyring.get_keyring()
-    keyring.set_keyring(memory := MemoryKeyring())
-    yield memory
-    keyring.set_keyring(before)
+    with memory_keyring() as memory:
+        yield memory
 
 
 def run(command, *words):

@@ -5,13 +5,12 @@ import getpass
 import sys
 
 import keyring
-from keyring.backends import fail
 
 from sai.config.models import gateway
 from sai.config.settings import load_settings
 from sai.core.errors import ConfigError, SaiError
 from sai.core.text import one_line
-from sai.llm.keys import SERVICE, checked, key_variable, stored_key, uses_keyring
+from sai.llm.keys import SERVICE, checked, key_variable, require_keyring, stored_key, uses_keyring
 from sai.llm.providers import Provider, all_providers
 
 
@@ -53,11 +52,7 @@ def _source(provider: Provider) -> str:
 
 def _login(provider: Provider) -> None:
     remedy = f"set {provider.key_variables[0]} instead; sai never writes a key to a plain file"
-    chosen = keyring.get_keyring()
-    # A chain writes to its first member. keyrings.alt's files are plain text, and the null keyring drops the key.
-    kind = type(next(iter(getattr(chosen, "backends", ())), chosen))
-    if kind is fail.Keyring or kind.__module__.startswith(("keyrings.alt", "keyring.backends.null")):
-        raise SaiError(f"this machine has no system keyring; {remedy}")
+    require_keyring(remedy)
     try:
         key = checked(getpass.getpass(f"Key for {provider.name}: ") if sys.stdin.isatty() else sys.stdin.read(10_000))
     except (EOFError, UnicodeError):

@@ -22,6 +22,7 @@ from sai.config.settings import Settings
 from sai.core.errors import ConfigError, SaiError
 from sai.core.events import Event, Notice, Result
 from sai.core.text import counted, head_and_tail, one_line
+from sai.tools.mcp.prompts import PromptCommand
 from sai.workflows.plan import Plan
 
 LONGEST_ECHO = 3000
@@ -41,6 +42,8 @@ class Repl:
         """Whether the last request's changes have been taken back."""
         self.window: int | None = None
         self.own_commands: dict[str, OwnCommand] = {}
+        self.mcp_prompts: dict[str, PromptCommand] = {}
+        self._mcp_resources: list[str] = []
         self._waiting: asyncio.Queue[str] = asyncio.Queue()
         self._job: asyncio.Task[None] | None = None
         self._warned: set[str] = set()
@@ -62,6 +65,7 @@ class Repl:
         keyboard.on_send, keyboard.on_interrupt, self.screen.status = self._receive, self._interrupt, self._status
         for text in typed:
             self._waiting.put_nowait(text)
+        listing = asyncio.create_task(self._list_mcp_offers())
         try:
             self._recap(self.agent)
             while True:
@@ -73,6 +77,7 @@ class Repl:
                 with suppress(asyncio.CancelledError):
                     self._job.result()
         finally:
+            listing.cancel()
             if self._job and self._job.cancel():
                 await asyncio.wait([self._job])
             self.agent.close()
@@ -115,10 +120,24 @@ class Repl:
         self.own_commands = load_commands(self.project.policy, self._warn)
         while self.agent.notices:
             self._warn(self.agent.notices.pop(0))
-        purposes = {name: command.description for name, command in self.own_commands.items()}
+        purposes = {name: prompt.description for name, prompt in self.mcp_prompts.items()}
+        purposes |= {name: command.description for name, command in self.own_commands.items()}
         purposes |= {name: command.purpose for name, command in slash.COMMANDS.items()}
-        self.screen.keyboard.completer = ThreadedCompleter(DraftCompleter(purposes, self.project.workspace.files))
+        completer = DraftCompleter(purposes, lambda: [*self.project.workspace.files(), *self._mcp_resources])
+        self.screen.keyboard.completer = ThreadedCompleter(completer)
         self.screen.refresh()
+
+    async def _list_mcp_offers(self) -> None:
+        """The servers start while the user types. The first request tells of any that fail."""
+        if servers := self.agent.equipment.mcp:
+            with suppress(SaiError):
+                self.mcp_prompts, self._mcp_resources = await asyncio.gather(servers.prompts(), servers.resources())
+                self._prepare()
+
+    async def _mcp_prompt(self, name: str) -> PromptCommand | None:
+        """Asked for afresh, since the servers are replaced along with the conversation."""
+        servers = self.agent.equipment.mcp
+        return (await servers.prompts()).get(name) if servers and ":" in name else None
 
     async def _measure_window(self) -> None:
         self.window = (await self.agent.llm.describe()).window
@@ -150,6 +169,9 @@ class Repl:
             await command.run(self, arguments)
         elif own := load_commands(self.project.policy, self._warn).get(name):
             await self.request(self.agent.arun(own.prompt(arguments)))
+        elif prompt := await self._mcp_prompt(name):
+            expanded = await prompt.expanded(arguments)
+            await self.request(self.agent.arun(expanded.text, images=expanded.images))
         else:
             raise ConfigError(f"there is no /{name}; /help lists the commands, and a leading space sends it as text")
 
@@ -157,7 +179,7 @@ class Repl:
         """A path is no command, and neither are pasted lines that happen to start like one."""
         named = re.match(r"/([\w.:-]+)(\s|\Z)", text)
         if "\n" in text:
-            return bool(named and named[1].lower() in ("plan", *self.own_commands))
+            return bool(named and named[1].lower() in ("plan", *self.own_commands, *self.mcp_prompts))
         return bool(named) or (text.startswith("!") and len(text) > 1)
 
     def _receive(self, text: str) -> None:

@@ -31,7 +31,7 @@ KEYS = {
     "Ctrl-G": "write in $EDITOR",
     "Ctrl-R": "search what you sent before",
     "Esc, Ctrl-C": "stop the request",
-    "@path": "attach a file; Tab completes",
+    "@path": "attach a file or an MCP resource; Tab completes",
     "!command": "run it yourself; the model sees the output",
 }
 _INIT = (
@@ -50,7 +50,8 @@ class Command(NamedTuple):
 async def _help(repl: "Repl", _: str) -> None:
     own = [(f"/{name}", each.description) for name, each in repl.own_commands.items() if name not in COMMANDS]
     built_in = [(f"/{name} {each.usage}", each.purpose) for name, each in COMMANDS.items()]
-    _table(repl, [*built_in, *own, ("", ""), *KEYS.items()])
+    prompts = [(f"/{name} {each.usage}", each.description) for name, each in repl.mcp_prompts.items()]
+    _table(repl, [*built_in, *own, *prompts, ("", ""), *KEYS.items()])
 
 
 async def _agent(repl: "Repl", name: str) -> None:

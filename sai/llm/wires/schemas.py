@@ -1,13 +1,14 @@
 """JSON schemas, trimmed to what each provider accepts. sai validates against the original."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sai.core.messages import Json, ToolSpec
 from sai.llm.providers import Provider
 
 _CHOICES = ("oneOf", "anyOf", "allOf")
+_DEEPEST = 4
 _BOUNDS = "min|max|exclusiveM|multipleOf|uniqueItems"
 _NOT_PLAIN = ("$schema", "examples", "discriminator", "exclusiveMinimum", "exclusiveMaximum")
 
@@ -19,10 +20,27 @@ def parameters(tool: ToolSpec, provider: Provider) -> Json:
 
 def object_at_root(schema: Json) -> Json:
     """Providers want a plain object, so the properties of any alternatives move up into it, and become optional."""
-    branches = [branch for key in _CHOICES for branch in schema.get(key, ()) if isinstance(branch, dict)]
-    properties = {name: each for part in (*branches, schema) for name, each in part.get("properties", {}).items()}
-    kept = {key: value for key, value in schema.items() if key not in _CHOICES}
-    return kept | {"type": "object", "properties": properties}
+    properties: Json = {}
+    for name, each in _alternative_properties(schema, schema, 0):
+        known = properties.setdefault(name, each)
+        if known != each and each not in known.get("anyOf", ()):
+            properties[name] = {"anyOf": [*(known["anyOf"] if known.keys() == {"anyOf"} else [known]), each]}
+    kept = {key: value for key, value in schema.items() if key not in (*_CHOICES, "$ref")}
+    return kept | {"type": "object", "properties": properties | schema.get("properties", {})}
+
+
+def _alternative_properties(schema: Json, root: Json, depth: int) -> Iterator[tuple[str, Json]]:
+    """A branch is often a reference, as pydantic and zod write a union of models."""
+    branches = [branch for key in _CHOICES if isinstance(schema.get(key), list) for branch in schema[key]]
+    if found := re.fullmatch(r"#/(\$defs|definitions)/(.+)", str(schema.get("$ref"))):
+        definitions = root.get(found[1])
+        branches.append(definitions.get(found[2]) if isinstance(definitions, dict) else None)
+    for branch in branches if depth < _DEEPEST else ():
+        if isinstance(branch, dict):
+            own = branch.get("properties")
+            for name, each in own.items() if isinstance(own, dict) else ():
+                yield name, each if isinstance(each, dict) else {}
+            yield from _alternative_properties(branch, root, depth + 1)
 
 
 def closed(schema: Json) -> Json:
