@@ -11,6 +11,9 @@ from sai.checks.run import CheckRun
 from sai.checks.summary import some
 from sai.checks.verdict import Aim
 
+MOST_FLAKY = 5
+"""More tests than these do not break by chance in the very run in which their source changed."""
+
 _FAILING = "{} failed before, and changed or stopped running"
 _IN_REPAIR = "{} passed before, and must stay unchanged in the repair of a red suite"
 _LOOSENED = "{} was loosened: its new form passes on the old program too"
@@ -78,7 +81,8 @@ class _Comparison:
     async def make(self, aim: Aim) -> None:
         changed = [case for case in self._earlier_tests() if self._has_changed(case)]
         newly_red = [case for case in changed if case.status == "passed" and self._breaks(case)]
-        flaky = await self.experiments.flaky_among(self._honest_cases(newly_red), under_old_tests=True)
+        doubtful = self._honest_cases(newly_red) if len(newly_red) <= MOST_FLAKY else []
+        flaky = await self.experiments.flaky_among(doubtful, under_old_tests=True)
         mended = any(self.now.status_of(self.before.cases[test]) == "passed" for test in self.before.failing)
         is_repair = mended or bool(aim.targets(self.before.failing))
         broken: dict[str, Case] = {}
