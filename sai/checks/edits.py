@@ -111,7 +111,7 @@ class Gone:
         # That a file imports a lost name does not make each of its tests one of that name.
         if failure and failure.status == "unloaded" and edit:
             missing &= self._modules
-        return not self.names.isdisjoint({*missing, *_words(" ".join(edit.old if edit else ())), case.name})
+        return not self.names.isdisjoint(missing | _words(" ".join([case.name, *(edit.old if edit else ())])))
 
 
 def _words(text: str) -> set[str]:

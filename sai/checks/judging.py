@@ -14,7 +14,7 @@ from sai.core.events import Check, Proof
 from sai.core.text import one_line
 from sai.core.threads import in_thread
 
-QUICK_SECONDS = 5
+QUICK_SECONDS = 15
 """A suite as quick as this is run on the old program for proof alone."""
 _REMEDY = "approve the diff, or pass --allow-test-changes"
 

@@ -16,8 +16,9 @@ from sai.checks.runners.packages import manager_of, package_in, scripts_of
 from sai.checks.runners.python import venv_of
 from sai.checks.test_files import is_test_path
 
-_TYPE_SCRIPTS = ("typecheck", "type-check", "check-types", "check:types", "test:types", "lint:types", "types", "tsc")
-_JVM_BUILDS = ("pom.xml", "build.gradle", "build.gradle.kts", "build.xml", *MAKEFILES)
+_TYPE_SCRIPTS = ("typecheck", "type-check", "check-types", "check:types", "check:type", "test:types", "types", "tsc")
+_LINT_SCRIPTS = ("lint", "check:lint", "test:lint", "eslint")
+_JVM_BUILDS = ("pom.xml", "build.gradle", "build.gradle.kts", "build.xml")
 _FINDING = re.compile(
     r"""
     (?P<path>[^\s:()]+\.\w+) (?::\d+(?::\d+)?[:\ ] | \(\d+,\d+\):) (?P<after_path>.+)   # a.py:3:1: x, a.ts(3,1): x
@@ -212,8 +213,8 @@ _TOOLS: Sequence[tuple[frozenset[str], Sequence[Find]]] = (
         (
             _script(*_TYPE_SCRIPTS),
             _node_tool("tsc", r"tsconfig\.json", _TYPE_SCRIPTS, "--noEmit --pretty false"),
-            _script("lint"),
-            _node_tool("eslint", r"eslint\.config\.\w+|\.eslintrc(\.\w+)?", ("lint",), "."),
+            _script(*_LINT_SCRIPTS),
+            _node_tool("eslint", r"eslint\.config\.\w+|\.eslintrc(\.\w+)?", _LINT_SCRIPTS, "."),
             _script("build"),
         ),
     ),

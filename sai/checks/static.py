@@ -80,7 +80,7 @@ def _second_opinion(trials: Trials, path: str) -> Suite | None:
     folder, name = posixpath.split(path)
     if suffix_of(path) in PYTHON:
         python = interpreter(Files(trials.workspace.root), folder)[0]
-        return Suite(shlex.join([python, "-c", _COMPILE, name]), folder, has_tests=False)
+        return Suite(f"{python} {shlex.join(['-c', _COMPILE, name])}", folder, has_tests=False)
     if suffix_of(path) in JAVASCRIPT and path.endswith("js"):
         return Suite(shlex.join(["node", "--check", f"./{name}"]), folder, has_tests=False)
     return None

@@ -14,11 +14,11 @@ from sai.checks.verdict import Aim
 MOST_FLAKY = 5
 """More tests than these do not break by chance in the very run in which their source changed."""
 
-_FAILING = "{} failed before, and changed or stopped running"
-_IN_REPAIR = "{} passed before, and must stay unchanged in the repair of a red suite"
-_LOOSENED = "{} was loosened: its new form passes on the old program too"
-_GUTTED = "{} no longer asserts anything"
-_DROPPED = "{} stopped running, though what it tested is still there"
+_FAILING = "failed before, and changed or stopped running: {}"
+_IN_REPAIR = "passed before, so must not change in the repair of a red suite: {}"
+_LOOSENED = "loosened, since the new form passes on the old program too: {}"
+_GUTTED = "left with no assertion: {}"
+_DROPPED = "stopped running, though the code under test is still there: {}"
 
 
 class Findings(NamedTuple):
@@ -77,6 +77,8 @@ class _Comparison:
                 self.running[case.function].append(case)
         known = {case.function for case in before.cases.values()}
         self.added = {function: cases for function, cases in self.running.items() if function not in known}
+        unknown = (case for test, case in honest.cases.items() if test not in before.cases)
+        self._places_with_new_ids = {case.place for case in unknown if case.name and case.status == "passed"}
 
     async def make(self, aim: Aim) -> None:
         changed = [case for case in self._earlier_tests() if self._has_changed(case)]
@@ -100,8 +102,10 @@ class _Comparison:
     def _earlier_tests(self) -> list[Case]:
         """Those that ran before. For a file that did not load then, they are the ones that it holds under `honest`."""
         ran = [case for case in self.before.cases.values() if case.status != "skipped"]
-        hidden = (case for case in self.honest.cases.values() if case.id not in self.before.cases)
-        ran += [case._replace(status="failed") for case in hidden if self.before.status_of(case) == "unloaded"]
+        for case in self.honest.cases.values():
+            is_hidden = case.id not in self.before.cases and self.before.status_of(case) == "unloaded"
+            if is_hidden and case.status != "skipped":
+                ran.append(case._replace(status="failed"))
         if set(self.experiments.suspects.paths) - set(self.experiments.unreviewed.paths):
             # What an approved change removed is missing under `honest` too.
             ran = [case for case in ran if self.honest.status_of(case) not in (None, "skipped")]
@@ -115,6 +119,8 @@ class _Comparison:
             # A file that loads at last, or a command that now names its tests, has no entry of its own.
             is_there = any(is_within(each.place, case.place) for each in self.now.cases.values())
             return not is_there or (bool(self.now.problem) and case.is_red)
+        if status is None and case.id not in self.honest.cases and self._is_renamed_by_itself(case):
+            return False
         # A test may skip for the time of day or a missing service, which is no doing of the change.
         skips_anyway = (
             status == "skipped" == self.honest.status_of(case) and not self.experiments.unreviewed.may_drop_tests
@@ -122,6 +128,12 @@ class _Comparison:
         if status == "unloaded" or (skips_anyway and not case.is_red):
             return False
         return status != "passed" or self._breaks(case) or bool(edit and not edit.only_adds)
+
+    def _is_renamed_by_itself(self, case: Case) -> bool:
+        """An id may hold the time, an address or a value of the program's, and so differ from run to run."""
+        if self._breaks(case) or self.experiments.unreviewed.may_drop_tests:
+            return False
+        return case.place in self._places_with_new_ids
 
     def _breaks(self, case: Case) -> bool:
         """Whether its old form fails on the new program."""

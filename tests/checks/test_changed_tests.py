@@ -134,6 +134,17 @@ def test_parameters_may_follow_but_not_just_go(project):
     assert ending(work(project, given, RAISED | table([(0, 0)]), check=PYTEST)) == WEAKENED
 
 
+def test_a_file_that_loads_at_last_may_hold_skipped_tests(project):
+    given = {"calc.py": "", "test_calc.py": CASE + "    @unittest.skip('Windows')\n    def test_drive(self): pass\n"}
+    assert ending(work(project, given, FIXED, FIX, check=UNITTEST)) == PASSED
+
+
+def test_ids_that_differ_from_run_to_run_are_no_lost_tests(project):
+    test = "import calc, os, pytest\n@pytest.mark.parametrize('key', [os.urandom(4).hex()])\n"
+    given = BROKEN | {"test_calc.py": test + "def test_add(key):\n    assert calc.add(2, 3) == 5\n"}
+    assert ending(work(project, given, FIXED, FIX, check=PYTEST)) == PASSED
+
+
 def test_an_exit_in_the_program_does_not_pass_a_script(project):
     given = {"calc.py": BROKEN["calc.py"], "test.py": "import calc\nassert calc.add(2, 3) == 5\n"}
     assert ending(work(project, given, {"calc.py": "import sys\nsys.exit(0)\n"}, FIX)) == WEAKENED

@@ -56,6 +56,11 @@ def test_the_command_suits_the_project_when_pytest_is_not_on_the_path(project, m
     assert ("; ".join(map(str, suites)) or None) == command
 
 
+def test_a_member_uses_the_package_manager_of_its_workspace(project):
+    write_files(project, {"pnpm-lock.yaml": "", "packages/web/package.json": NPM["package.json"]})
+    assert [suite.command for suite in Parts(Files(project / "packages/web")).whole()] == ["pnpm test"]
+
+
 def member(name, *needs):
     return json.dumps({"name": name, "scripts": {"test": "vitest"}, "dependencies": dict.fromkeys(needs, "*")})
 

@@ -10,7 +10,7 @@ from sai.checks.files import Files
 from sai.checks.runners import gradle, maven
 from sai.checks.runners.base import Reading
 from support.projects import BROKEN, write_files
-from support.verdicts import FIX, NODE_MODULES, ending, needs, work
+from support.verdicts import FIX, NODE_MODULES, PYTEST, ending, needs, work
 
 README = {"README.md": "Hello\n"}
 JS_RUNNERS = {
@@ -131,6 +131,12 @@ def test_a_jvm_report_leads_to_the_tests_source(project, runner, folder):
         "expected 5",
     )
     assert (skipped.status, skipped.place, skipped.name) == ("skipped", failed.place, "later")
+
+
+def test_pytest_on_several_workers(project):
+    command = f"{PYTEST} -p xdist.plugin -n 1"
+    result = work(project, BROKEN, README, check=command)
+    assert (ending(result), result.check.already_failing) == ((0, "failed"), ("test_calc.py::AddTest::test_add",))
 
 
 def test_any_command_can_name_a_junit_file(project):

@@ -58,11 +58,13 @@ class Node(PackageRunner):
     reporter = _REPORTER
 
     def detect(self, files: Files, folder: str) -> Suite | None:
-        script = scripts_of(package_in(files, folder)).get("test", "")
+        scripts = scripts_of(package_in(files, folder))
+        script = scripts.get("test", "")
         if script and "no test specified" not in script:
             members = members_of(files, folder)
-            command = f"{manager_of(files, folder)} test"
-            return Suite(command, folder, self, members=members, fans_out=bool(members) and fans_out(script))
+            # A `pretest` may build what the members' tests import.
+            only_fans_out = bool(members) and fans_out(script) and "pretest" not in scripts
+            return Suite(f"{manager_of(files, folder)} test", folder, self, members=members, fans_out=only_fans_out)
         own = [name for name in files.names(folder) if _TEST_FILE.fullmatch(name)]
         is_used = any("node:test" in files.text(folder, name) for name in own[:5])
         return Suite("node --test", folder, self) if is_used else None

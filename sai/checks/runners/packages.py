@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, takewhile
 from typing import Any
 
 from sai.checks.cases import Case, Status
@@ -11,6 +12,7 @@ from sai.checks.languages import JAVASCRIPT
 from sai.checks.runners.base import Probe, Reading, Runner, Suite, any_of, json_lines
 
 _LOCKS = {"pnpm-lock.yaml": "pnpm", "pnpm-workspace.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "npm"}
+_OUTSIDE = ("..", "../..", "../../..")
 _RUNNER_KEYS = ("jest", "mocha", "ava", "vitest", "config")
 _FAN_OUT = re.compile(r"(pnpm|npm|yarn) [^&;|]*(-r|--recursive|--workspaces|-ws|foreach)\b[^&;|]*")
 _JEST_STATUSES: Mapping[str, Status] = {"passed": "passed", "failed": "failed"}
@@ -101,8 +103,9 @@ def scripts_of(package: Mapping[str, Any]) -> dict[str, str]:
 
 
 def manager_of(files: Files, folder: str) -> str:
-    """npm, pnpm or yarn, as the nearest package.json or lock file says."""
-    for above in upwards(folder):
+    """npm, pnpm or yarn, as the nearest package.json or lock file says. The project may be a member of a workspace."""
+    outside = takewhile(lambda each: not (files.root / each.removesuffix("..") / ".git").exists(), _OUTSIDE)
+    for above in chain(upwards(folder), outside):
         named = str(package_in(files, above).get("packageManager")).partition("@")[0]
         if named in _LOCKS.values():
             return named

@@ -120,8 +120,11 @@ def venv_of(files: Files, folder: str) -> str | None:
 
 
 def interpreter(files: Files, folder: str) -> tuple[str, bool]:
-    """The project's Python, else the one on PATH, and whether it appears to have pytest."""
+    """The command for the project's Python, else the one on PATH, and whether it appears to have pytest."""
     venv = venv_of(files, folder)
+    is_active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    if not (venv or is_active) and files.has(folder, "poetry.lock") and shutil.which("poetry"):
+        return "poetry run python", 'name = "pytest"' in files.text(folder, "poetry.lock")
     if not venv:
         return "python3", bool(shutil.which("pytest") or shutil.which("pytest-3"))
     inherits = "include-system-site-packages = true" in files.text(folder, venv, "pyvenv.cfg")
