@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sai.agent.project import Desk
-from sai.agent.specialists import Specialist
 from sai.config.models import llm_from
 from sai.config.settings import Settings
 from sai.core.events import Emit
 from sai.core.messages import Json
+from sai.intent.specialists import Specialist
 from sai.llm.llm import LLM
 from sai.tools.base import Tool
 from sai.tools.toolbox import by_name

@@ -14,6 +14,7 @@ from sai.core.errors import ConfigError
 
 COMMANDS = {
     "run": "do one request, and exit with its verdict",
+    "verify": "give the verdict on uncommitted work or a branch, with no model",
     "undo": "take back the last request's changes",
     "redo": "bring back what was undone",
     "sessions": "list, show, export or delete conversations",
