@@ -18,6 +18,7 @@ from sai.core.events import (
     ToolResult,
     to_json,
 )
+from sai.core.long_lines import shortened_diff
 from sai.core.text import printable
 
 FORMATS = ("text", "json", "stream-json")
@@ -35,7 +36,7 @@ def show(event: Event, output_format: str) -> None:
     elif _is_progress(event):
         print(event, file=sys.stderr)
         if isinstance(event, ToolResult) and event.diff:
-            print(printable(event.diff.rstrip("\n")), file=sys.stderr)
+            print(printable(shortened_diff(event.diff.rstrip("\n"))), file=sys.stderr)
 
 
 def _is_progress(event: Event) -> bool:

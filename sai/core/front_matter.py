@@ -1,5 +1,6 @@
 """Markdown that opens with settings: TOML between `+++` lines, or YAML between `---` lines."""
 
+import re
 import tomllib
 from typing import Any
 
@@ -8,6 +9,8 @@ from sai.core.messages import Json
 from sai.core.text import one_line
 
 MAX_HEADER = 16_000
+
+_KEY = re.compile(r"(?m)^([\w-]+):(?=\s)")
 
 
 def split(text: str) -> tuple[Json, str]:
@@ -32,11 +35,34 @@ def split(text: str) -> tuple[Json, str]:
 
 
 def _yaml(header: str) -> Any:
+    """Other agents take `description: Triggers: publish` for text, so a value that is not YAML is text here too."""
+    try:
+        return _strict_yaml(header) or {}
+    except _NotYaml:
+        before, *entries = _KEY.split(header)
+        if not entries or re.search(r"(?m)^\s*[^#\s]", before):
+            raise
+    fields = {}
+    for key, value in zip(entries[::2], entries[1::2], strict=True):
+        try:
+            fields.update(_strict_yaml(f"{key}:{value}"))
+        except _NotYaml:
+            text = " ".join(value.split())
+            is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+            fields[key] = text[1:-1] if is_quoted else text
+    return fields
+
+
+class _NotYaml(ValueError):
+    pass
+
+
+def _strict_yaml(text: str) -> Any:
     import yaml
 
     try:
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(header)):
+        if {yaml.AnchorToken, yaml.AliasToken} <= set(map(type, yaml.scan(text))):
             raise ValueError("YAML aliases can grow without bound; write the value out, in quotes")
-        return yaml.safe_load(header) or {}
+        return yaml.safe_load(text)
     except yaml.YAMLError as error:
-        raise ValueError(error) from None
+        raise _NotYaml(error) from None

@@ -17,6 +17,11 @@ def config_folder() -> Path:
     return platformdirs.user_config_path("sai")
 
 
+def claude_folder() -> Path:
+    """Where Claude Code keeps the user's own instructions, skills, commands and agents."""
+    return Path.home() / ".claude"
+
+
 def state_folder(*parts: str) -> Path:
     """A private folder, made on demand, for what must last: sessions, undo history, trust."""
     return _private(platformdirs.user_state_path("sai"), parts)

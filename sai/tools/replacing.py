@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 
 from sai.core.decoding import with_lf
 from sai.core.errors import ToolError
@@ -11,6 +12,9 @@ from sai.workspace.changes import split_lines
 
 MAX_LISTED = 10
 TAB_WIDTH = 4
+
+_ODD_SPACES = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
+_TOKEN = re.compile(r"\s+|\w+|.")
 
 Replacement = tuple[int, int, str]
 
@@ -22,7 +26,8 @@ class NoMatch(ToolError):
 def replace(text: str, old: str, new: str, everywhere: bool = False) -> str:
     """`text` has its own line ends. Whitespace may differ from `old` if nothing matches exactly; words may not."""
     plain, old, new = with_lf(text), old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
-    found = [(at, at + len(old), new) for at in _occurrences(plain, old)] or list(_loose_matches(plain, old, new))
+    found = [(at, at + len(old), new) for at in _occurrences(plain, old)]
+    found = found or list(_loose_matches(plain, old, new)) or list(_matches_but_for_odd_spaces(plain, old, new))
     if not found:
         raise NoMatch(_nearest(plain, old))
     if len(found) > 1 and not everywhere:
@@ -92,8 +97,45 @@ def _loose_matches(text: str, old: str, new: str) -> Iterator[Replacement]:
         if words[at] == wanted_words[0] and words[at : at + len(wanted)] == wanted_words:
             actual = lines[at : at + len(wanted)]
             if (fitted := _fitted(new, wanted, actual)) is not None:
+                if new != old:  # Else the spacing is all that the edit can be about.
+                    fitted = _with_own_spaces(fitted, old, "\n".join(actual) + "\n" * old.endswith("\n"))
                 yield start, min(start + len("\n".join(actual)) + old.endswith("\n"), len(text)), fitted
         start += len(line) + 1
+
+
+def _matches_but_for_odd_spaces(text: str, old: str, new: str) -> Iterator[Replacement]:
+    """A model sees a no-break space as a plain one, and sends it back as one."""
+    for at in _occurrences(_ODD_SPACES.sub(" ", text), _ODD_SPACES.sub(" ", old)):
+        yield at, at + len(old), new if new == old else _with_own_spaces(new, old, text[at : at + len(old)])
+
+
+def _with_own_spaces(new: str, old: str, actual: str) -> str:
+    """`new`, with the file's own spacing between those words that it takes over from `old`."""
+    given, real, result = _tokens(old), _tokens(actual), _tokens(new)
+    if len(given) != len(real):
+        return new
+    respaced = {at for at, token in enumerate(real) if token != given[at] and not _is_margin(real, at)}
+    if not respaced:
+        return new
+    for start, new_start, size in SequenceMatcher(None, given, result, len(given) > 2000).get_matching_blocks():
+        for at in respaced.intersection(range(start, start + size)):
+            result[new_start + at - start] = real[at]
+    return "".join(result)
+
+
+def _tokens(text: str) -> list[str]:
+    """Each line gives its indent, its words and the gaps between them, its trailing space, and its end."""
+    tokens = []
+    for line in text.split("\n"):
+        rest = line.lstrip()
+        tokens += [line[: len(line) - len(rest)], *_TOKEN.findall(rest.rstrip()), rest[len(rest.rstrip()) :], "\n"]
+    return tokens[:-1]
+
+
+def _is_margin(tokens: list[str], at: int) -> bool:
+    """Whether this is plain space at either end of a line, which `_fitted` has settled."""
+    is_at_an_end = at in (0, len(tokens) - 1) or "\n" in (tokens[at - 1], tokens[at + 1])
+    return is_at_an_end and not _ODD_SPACES.search(tokens[at])
 
 
 def _fitted(new: str, wanted: list[str], actual: list[str]) -> str | None:

@@ -75,11 +75,21 @@ def _files(workspace: Workspace, path: str, glob: str | None) -> list[str]:
         return files
     from pathspec import GitIgnoreSpec
 
+    patterns = [_with_literal_brackets(each, files) for each in _expanded(glob.removeprefix("./"))]
     try:
-        wanted = GitIgnoreSpec.from_lines(["*"] * glob.startswith("!") + _expanded(glob.removeprefix("./")))
+        wanted = GitIgnoreSpec.from_lines(["*"] * glob.startswith("!") + patterns)
     except (ValueError, re.error) as error:
         raise ToolError(f"{glob} is not a glob; one looks like src/**/*.py") from error
     return [file for file in files if wanted.match_file(file) or wanted.match_file(file.removeprefix(f"{path}/"))]
+
+
+def _with_literal_brackets(glob: str, files: list[str]) -> str:
+    """In `app/[slug]/*.[jt]sx`, brackets that some file has in its path mean themselves."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return re.sub(r"[][]", r"\\\g<0>", found[0]) if any(found[0] in file for file in files) else found[0]
+
+    return re.sub(r"(?<!\\)\[+[^][/]+\]+", escaped, glob)
 
 
 def _expanded(glob: str) -> list[str]:

@@ -10,7 +10,7 @@ from sai.core import front_matter
 from sai.core.errors import ConfigError, ToolError
 from sai.core.guarded_files import in_bounds, read_guarded
 from sai.core.messages import Json, ToolSpec
-from sai.core.places import config_folder
+from sai.core.places import claude_folder, config_folder
 from sai.core.policy import Policy
 from sai.core.text import one_line
 from sai.core.threads import in_thread
@@ -27,28 +27,33 @@ class Skill(NamedTuple):
     folder: Path
     description: str
     in_project: bool
+    for_model: bool = True
+    """False for one that only the user may start, as `/NAME`."""
 
 
 def find_skills(policy: Policy | None) -> dict[str, Skill]:
     """By folder name. The user's come first, and a project cannot replace them."""
-    homes = [(config_folder(), None), *((policy.root / name, policy) for name in (".sai", ".agents") if policy)]
+    homes: list[tuple[Path, Policy | None]] = [(config_folder(), None), (claude_folder(), None)]
+    homes += [(policy.root / name, policy) for name in (".sai", ".agents", ".claude") if policy]
     skills: dict[str, Skill] = {}
     for home, bounds in homes:
         for main in sorted(home.glob(f"skills/*/{MAIN}")):
             name = one_line(main.parent.name)
             if name not in skills and len(skills) < MAX_SKILLS and (bounds is None or in_bounds(main, bounds)):
-                skills[name] = Skill(main.parent, _description(main), bounds is not None)
+                skills[name] = _skill(main, bounds is not None)
     return skills
 
 
 def skill_tool(policy: Policy) -> Tool | None:
-    if not (skills := find_skills(policy)):
+    """The tool `skill`, if there is any for the model to load."""
+    skills = {name: skill for name, skill in find_skills(policy).items() if skill.for_model}
+    if not skills:
         return None
 
     async def run(arguments: Json, context: ToolContext) -> ToolOutput:
         if not (skill := skills.get(arguments["name"])):
             raise ToolError(f"There is no such skill. Choose from: {', '.join(skills)}")
-        text = await in_thread(_load, skill, arguments.get("file") or MAIN, policy)
+        text = await in_thread(load, skill, arguments.get("file") or MAIN, policy)
         start = max(arguments.get("offset") or 0, 0)
         more = f"\n[continues: offset={start + PAGE}]" if len(text) > start + PAGE else ""
         return ToolOutput(text[start : start + PAGE] + more)
@@ -59,16 +64,18 @@ def skill_tool(policy: Policy) -> Tool | None:
     return Tool(ToolSpec("skill", description, parameters), run, parallel=True)
 
 
-def _description(main: Path) -> str:
+def _skill(main: Path, in_project: bool) -> Skill:
     """Other programs share these folders, so a faulty skill is listed with its fault and does not stop sai."""
     try:
         header, body = front_matter.split(read_guarded(main) or "")
     except ConfigError as error:
-        return one_line(f"(faulty {MAIN}: {error})", 300)
-    return one_line(str(header.get("description") or body.partition("\n")[0]), MAX_DESCRIPTION)
+        return Skill(main.parent, one_line(f"(faulty {MAIN}: {error})", 300), in_project)
+    description = one_line(str(header.get("description") or body.partition("\n")[0]), MAX_DESCRIPTION)
+    return Skill(main.parent, description, in_project, header.get("disable-model-invocation") is not True)
 
 
-def _load(skill: Skill, file: str, policy: Policy) -> str:
+def load(skill: Skill, file: str, policy: Policy) -> str:
+    """The text of one of a skill's files. Its main one is followed by the names of the others."""
     path = skill.folder / file
     try:
         text = read_guarded(path) if "\0" not in file and _belongs(path, skill, policy) else None

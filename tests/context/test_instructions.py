@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from sai.context.instructions import MAX_CHARACTERS, Instructions
-from sai.core.places import config_folder
+from sai.context.instructions import Instructions
+from sai.core.places import claude_folder, config_folder
 from sai.core.policy import Policy
 from support.projects import write_files
 
@@ -47,10 +47,59 @@ def test_a_link_within_the_project_is_followed(project):
     assert Instructions(Policy(project)).top().endswith("\nRULES")
 
 
-def test_a_long_file_is_cut_and_a_pipe_does_not_hang(project):
-    write_files(project, {"AGENTS.md": "x" * 100_000, "a/x": ""})
+def test_a_long_file_is_whole_and_a_pipe_does_not_hang(project):
+    write_files(project, {"AGENTS.md": "x" * 100_000 + "END", "a/x": ""})
     os.mkfifo(project / "a/AGENTS.md")
     instructions = Instructions(Policy(project))
-    assert len(instructions.top()) < MAX_CHARACTERS + 200
-    assert "cut at" in instructions.top()
-    assert instructions.nested_for("a/x") == ""
+    assert instructions.top().endswith("x" * 100_000 + "END")
+    assert (instructions.nested_for("a/x"), instructions.problems) == ("", [])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"x" * 300_000, "over 256,000 bytes"),
+        ("規則".encode("shift-jis"), "not UTF-8"),
+        ("rules".encode("utf-16-le"), "UTF-16"),
+        (b"@missing.md", "does not exist"),
+    ],
+    ids=["large", "shift-jis", "utf-16", "import"],
+)
+def test_the_user_is_told_once_of_what_cannot_be_read_rightly(project, content, cause):
+    instructions = Instructions(Policy(write_files(project, {"AGENTS.md": content})))
+    instructions.top()
+    instructions.top()
+    (problem,) = instructions.problems
+    assert cause in problem and "AGENTS.md" in problem
+
+
+def test_one_stray_byte_garbles_no_other_line(project):
+    write_files(project, {"AGENTS.md": "naïve\n".encode() + "café".encode("cp1252")})
+    assert Instructions(Policy(project)).top().endswith("naïve\ncafé")
+
+
+def test_claude_md_is_read_where_there_is_no_agents_md(project):
+    write_files(claude_folder(), {"CLAUDE.md": "MINE"})
+    write_files(project, {"CLAUDE.md": "TOP", "CLAUDE.local.md": "LOCAL", "a/CLAUDE.md": "NO", "a/AGENTS.md": "A"})
+    write_files(project, {"a/b/CLAUDE.md": "B"})
+    instructions = Instructions(Policy(project))
+    assert instructions.top().splitlines()[1::3] == ["MINE", "TOP", "LOCAL"]
+    assert instructions.nested_for("a/b/x.py").splitlines()[1::3] == ["A", "B"]
+
+
+@pytest.mark.parametrize("name", ["AGENTS.md", "CLAUDE.md"])
+def test_imports_are_followed_once_from_the_importing_file_and_not_in_code(project, name):
+    text = "See @docs/style.md, ask @ada or me@x.md; `@no.md`\n```\n@no.md\n```\n@docs/style.md"
+    files = {"docs/style.md": f"STYLE @my\\ notes.txt @../{name}", "docs/my notes.txt": "NOTES", "no.md": "CODE"}
+    instructions = Instructions(Policy(write_files(project, {name: text, **files})))
+    top = instructions.top()
+    assert [top.count(word) for word in ("STYLE", "NOTES", "See", "CODE")] == [1, 1, 1, 0]
+    assert instructions.problems == []
+
+
+@pytest.mark.parametrize("target", ["../outside.md", "~/outside.md", ".env", ".git/config", "hidden.md"])
+def test_an_import_reaches_nothing_outside_or_secret(project, home, target):
+    write_files(home if "~" in target else project, {target.removeprefix("~/"): "DECOY"})
+    instructions = Instructions(Policy(write_files(project, {"CLAUDE.md": f"@{target}"}), hidden=["hidden.md"]))
+    assert "DECOY" not in instructions.top()
+    assert "was not read" in instructions.problems[0]

@@ -1,7 +1,7 @@
 import pytest
 
 from sai.core.errors import ToolError
-from sai.core.places import config_folder
+from sai.core.places import claude_folder, config_folder
 from sai.core.policy import Policy
 from sai.tools.skills import PAGE, skill_tool
 from support.projects import write_files
@@ -10,9 +10,10 @@ pytestmark = pytest.mark.anyio
 PDF = {"skills/pdf/SKILL.md": "---\ndescription: >\n  Fill in\n  forms\n---\nSTEPS", "skills/pdf/ref/a.md": "FIELDS"}
 
 
-@pytest.fixture(params=["user", ".sai", ".agents"])
+@pytest.fixture(params=["user", "claude", ".sai", ".agents", ".claude"])
 def skill_home(request, project):
-    return write_files(config_folder() if request.param == "user" else project / request.param, PDF)
+    users = {"user": config_folder(), "claude": claude_folder()}
+    return write_files(users.get(request.param, project / request.param), PDF)
 
 
 async def load(project, **arguments):
@@ -45,7 +46,7 @@ def test_a_projects_skill_linked_from_outside_is_not_listed(project, tmp_path):
 
 
 async def test_a_faulty_skill_names_its_fault_and_still_loads(project):
-    write_files(project, {".sai/skills/pdf/SKILL.md": "---\ndescription: use: always\n---\nSTEPS"})
+    write_files(project, {".sai/skills/pdf/SKILL.md": "---\ndescription: never closed\nSTEPS"})
     assert "faulty SKILL.md" in skill_tool(Policy(project)).spec.description
     assert "STEPS" in await load(project)
     with pytest.raises(ToolError, match="Choose from: pdf"):
@@ -56,3 +57,18 @@ async def test_a_long_file_comes_in_pages(project):
     write_files(project / ".sai", PDF | {"skills/pdf/long.md": "x" * PAGE + "END"})
     assert (await load(project, file="long.md")).endswith(f"offset={PAGE}]")
     assert await load(project, file="long.md", offset=PAGE) == "END"
+
+
+@pytest.mark.parametrize(
+    "description",
+    ["Cut a release. Triggers: publish", "*Always* use it", "[beta] Ship it", "`make` it", '"a" or b', "@me 100%"],
+)
+def test_a_description_that_is_not_yaml_is_text(project, description):
+    header = f"name: pdf\ndescription: {description}\nallowed-tools:\n  - Read\n"
+    write_files(project, {".claude/skills/pdf/SKILL.md": f"---\n{header}---\nSTEPS"})
+    assert skill_tool(Policy(project)).spec.description.endswith(f"- pdf: {description}")
+
+
+def test_a_skill_that_is_the_users_to_start_is_not_offered(project):
+    write_files(project, {".claude/skills/ship/SKILL.md": "---\ndisable-model-invocation: true\n---\nSTEPS"})
+    assert skill_tool(Policy(project)) is None

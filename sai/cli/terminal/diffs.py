@@ -8,6 +8,7 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from sai.cli.terminal.printer import Printer, highlighted, plain
+from sai.core.long_lines import shortened_diff
 from sai.core.text import counted, printable
 
 LONGEST_HIGHLIGHTED_HUNK = 400
@@ -30,7 +31,7 @@ class FileDiff(NamedTuple):
 
 def parse(diff: str) -> list[FileDiff]:
     files: list[FileDiff] = []
-    for line in printable(diff).removesuffix("\n").split("\n") if diff else ():
+    for line in printable(shortened_diff(diff)).removesuffix("\n").split("\n") if diff else ():
         if line.startswith("diff --git ") or not files:
             both = line.removeprefix("diff --git ")
             files.append(
@@ -88,7 +89,7 @@ def _rows(printer: Printer, path: str, hunk: Hunk) -> Iterator[Text]:
 
 
 def _folded(printer: Printer, gutter: Text, text: Text) -> list[Text]:
-    """A long line is never cropped: its end may be what matters."""
+    """A line is not cropped at the screen's edge: its end may be what matters."""
     if gutter.cell_len + text.cell_len < printer.screen.width or len(text) > 5000:
         return [Text.assemble(gutter, text)]
     return printer.wrapped(text, gutter)
