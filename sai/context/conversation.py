@@ -72,6 +72,11 @@ class Conversation:
         return self._messages
 
     @property
+    def visible(self) -> Sequence[Message]:
+        """Those that the model still gets, as it gets them."""
+        return self._view.messages
+
+    @property
     def tokens(self) -> int:
         """The estimated size of the next prompt, with the system prompt and tools of the last."""
         return int((self._overhead + self._view.size) * self._scale)

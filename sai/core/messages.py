@@ -45,6 +45,8 @@ class Message(NamedTuple):
     """On that same message, if the specialist is new: the part of `content` that says how to work."""
     steering: bool = False
     """The user typed it during a request."""
+    undo_id: str = ""
+    """On the message that opens a request in a project: what the undo history calls that request."""
 
 
 class ToolSpec(NamedTuple):

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from sai.core.errors import SaiError
+from sai.core.paths import trusted_program
 from sai.core.text import one_line
 
 TIMEOUT = 900
@@ -20,19 +21,29 @@ class GitError(SaiError):
     pass
 
 
-def git_bytes(folder: Path, *arguments: str, given: bytes = b"", variables: dict[str, str] | None = None) -> bytes:
+def program(folder: Path) -> str:
+    """The user's git, and never one that a command could have put in the project."""
+    found = trusted_program("git", Path(os.path.realpath(folder)))
+    if not found:
+        raise GitError("git is not installed; install it")
+    return found
+
+
+def git_bytes(
+    folder: Path, *arguments: str, given: bytes = b"", variables: dict[str, str] | None = None, seconds: float = TIMEOUT
+) -> bytes:
     # Under a hook or `git rebase -x`, GIT_DIR and GIT_INDEX_FILE would aim every command at the user's checkout.
     kept = {name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name.startswith(_INHERITED)}
     try:
         ended = subprocess.run(
-            ["git", "-C", folder, *_QUIET, *arguments],
+            [program(folder), "-C", folder, *_QUIET, *arguments],
             input=given,
             env=kept | _FIXED | (variables or {}),
             capture_output=True,
-            timeout=TIMEOUT,
+            timeout=seconds,
         )
     except subprocess.TimeoutExpired:
-        raise GitError(f"git {arguments[0]} took more than {TIMEOUT} s") from None
+        raise GitError(f"git {arguments[0]} took more than {seconds:g} s") from None
     if ended.returncode:
         raise GitError(f"git {arguments[0]}: {one_line(os.fsdecode(ended.stderr), 400)}")
     return ended.stdout

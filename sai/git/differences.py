@@ -8,6 +8,7 @@ from pathlib import Path
 from sai.core.errors import ConfigError
 from sai.core.text import one_line
 from sai.git.command import GitError, git, git_bytes, succeeds
+from sai.git.state import Reader
 
 _PLAIN_FILES = {"100644": 0o644, "100755": 0o755}
 
@@ -17,7 +18,8 @@ Earlier = tuple[bytes | None, int]
 
 def differences(folder: Path, base: str | None, wanted: Callable[[str], bool], most: int) -> dict[str, Earlier]:
     """The committed, staged, unstaged and untracked changes under `folder`, since its merge base with `base`."""
-    listing = git(folder, *_without_filters(folder), "diff-index", "-z", "--relative", _start(folder, base), "--")
+    start = _start(folder, base)
+    listing = Reader(folder).run("diff-index", "-z", "--relative", start, "--")
     fields = listing.split("\0")
     blobs: dict[str, tuple[str, int]] = {}
     added = git(folder, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
@@ -48,12 +50,6 @@ def _start(folder: Path, base: str | None) -> str:
     except GitError:
         remedy = "check the name, and in CI fetch the whole history"
         raise ConfigError(f"`{one_line(base)}` shares no commit with HEAD here; {remedy}") from None
-
-
-def _without_filters(folder: Path) -> list[str]:
-    """To compare a file, git would run the program that its attributes name, outside the sandbox."""
-    names = git(folder, "config", "-z", "--name-only", "--list").split("\0")
-    return [part for name in names if name.startswith("filter.") for part in ("-c", f"{name}=")]
 
 
 def _contents(folder: Path, blobs: Sequence[str]) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +12,10 @@ from sai.config.trust import is_trusted
 from sai.core import front_matter
 from sai.core.errors import ConfigError
 from sai.core.guarded_files import in_bounds, read_guarded
-from sai.core.places import bundled, config_folder
+from sai.core.places import bundled, claude_folder, config_folder
 from sai.core.policy import Policy
 from sai.core.text import one_line
+from sai.intent.claude_agents import as_specialist
 from sai.intent.wording import phrases
 
 _RULES = ("verbs", "chores", "topics", "symptoms", "products")
@@ -52,7 +54,7 @@ class Specialist(NamedTuple):
 def load_specialists(root: Path | None) -> dict[str, Specialist]:
     """The bundled ones, the user's and the project's. A file with a known name overrides only what it states."""
     found: dict[str, Specialist] = {}
-    for folder in (bundled("agents"), config_folder() / "agents"):
+    for folder in (bundled("agents"), claude_folder() / "agents", config_folder() / "agents"):
         for path, text in _files(folder):
             specialist = _parse(path, text, found)
             found[specialist.name.lower()] = specialist
@@ -61,20 +63,32 @@ def load_specialists(root: Path | None) -> dict[str, Specialist]:
             specialist = _parse(path, text, found)
             limited = _without_trust(specialist, found.get(specialist.name.lower()))
             if limited != specialist and not is_trusted(policy.root, path, text):
-                notice = f"ignored the rights and rules in .sai/agents/{one_line(path.name)}; `sai trust` allows them"
+                where = one_line(str(path.relative_to(policy.root)))
+                notice = f"ignored the rights and rules in {where}; `sai trust` allows them"
                 specialist = limited._replace(notice=notice)
             found[specialist.name.lower()] = specialist
     return found
 
 
 def project_specialists(policy: Policy) -> Iterator[tuple[Path, str]]:
-    return _files(policy.root / ".sai" / "agents", policy)
+    """The project's files and their texts. Those that come later win."""
+    for home in (".claude", ".sai"):
+        yield from _files(policy.root / home / "agents", policy)
 
 
 def _files(folder: Path, policy: Policy | None = None) -> Iterator[tuple[Path, str]]:
-    for path in sorted(folder.glob("*.md")):
-        if (policy is None or in_bounds(path, policy)) and (text := read_guarded(path)):
+    is_claudes = folder.parent.name == ".claude"
+    for path in sorted(folder.rglob("*.md") if is_claudes else folder.glob("*.md")):
+        if policy and not in_bounds(path, policy):
+            continue
+        if not is_claudes and (text := read_guarded(path)):
             yield path, text
+        elif is_claudes:
+            # That folder is another program's, and may hold notes: what is no agent there must not stop sai.
+            with suppress(ConfigError):
+                text = read_guarded(path) or ""
+                if front_matter.split(text)[0].keys() & {"name", "description"}:
+                    yield path, text
 
 
 def _parse(path: Path, text: str, known: dict[str, Specialist]) -> Specialist:
@@ -82,6 +96,9 @@ def _parse(path: Path, text: str, known: dict[str, Specialist]) -> Specialist:
         header, body = front_matter.split(text)
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
+    if "/.claude/agents/" in str(path):
+        header = as_specialist(header, path.stem)
+        header["name"] = known.get(header["name"].lower(), Specialist(header["name"])).name
     fields = v.validated({"name": path.stem.capitalize(), **header}, _KINDS, path)
     for rule in fields.keys() & _RULES:
         fields[rule] = phrases(fields[rule] if isinstance(fields[rule], str) else ",".join(fields[rule]))

@@ -69,6 +69,7 @@ def to_message(record: Json, name: str) -> Message:
             get("agent", ""),
             get("guidance", ""),
             get("steering", False),
+            get("undo_id", ""),
         )
     except (KeyError, TypeError):
         raise damaged(name) from None

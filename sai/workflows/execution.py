@@ -59,7 +59,8 @@ class Execution:
     async def run(self) -> str:
         request, agent = self.request, self.agent
         opening, agent.unsaid = paragraphs(*agent.unsaid, request.ask.text), []
-        agent.conversation.add(Message("user", opening, images=tuple(request.ask.images), request=request.ask.text))
+        message = Message("user", opening, images=tuple(request.ask.images), request=request.ask.text)
+        agent.conversation.add(message._replace(undo_id=agent.desk.project.workspace.request.id if agent.desk else ""))
         halt = None
         try:
             with self.progress.held() as records:

@@ -159,12 +159,12 @@ class History:
             entry = self._store.latest("done", self._owner)
             return entry.label if entry else None
 
-    def move(self, status: Status) -> UndoReport:
-        """Undo the top entry that is `done`, or redo the top one that is `undone`."""
+    def move(self, status: Status, only: str = "") -> UndoReport:
+        """Undo the top entry that is `done`, or redo the top one that is `undone`; or `only` the one with this id."""
         undoing = status == "done"
         with self.held():
             self._store.prune()
-            entry = self._store.latest(status, self._owner)
+            entry = self._store.latest(status, self._owner, only)
             if not entry:
                 return UndoReport(summary=f"Nothing to {'undo' if undoing else 'redo'}.")
             rows = self._store.rows(entry.id)

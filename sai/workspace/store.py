@@ -164,13 +164,13 @@ class Store:
         (texts,) = self._run("SELECT head, moved_from FROM entries WHERE id = ?", entry.id)
         return [fields and Head(*fields) for fields in (json.loads(text or "null") for text in texts)]
 
-    def latest(self, status: Status, owner: str = "") -> Entry | None:
-        """The top entry that has something to name. Those of `owner` come first."""
+    def latest(self, status: Status, owner: str = "", only: str = "") -> Entry | None:
+        """The top entry that has something to name. Those of `owner` come first. `only` is the id that it must have."""
         found = self._run(
-            "SELECT id, owner, label FROM entries WHERE status = ?"
+            "SELECT id, owner, label FROM entries WHERE status = ? AND ? IN ('', id)"
             " AND (EXISTS (SELECT 1 FROM changes WHERE entry = id AND role) OR status = 'done' AND moved_from != head)"
             " ORDER BY owner = ? DESC, time DESC LIMIT 1",
-            *(status, owner),
+            *(status, only, owner),
         )
         return next((Entry(key, whose, json.loads(label)) for key, whose, label in found), None)
 

@@ -185,6 +185,11 @@ class Workspace:
             return self.writer.history.move("done")
         return UndoReport(summary=f"The last request changed nothing. Undo again to take back: {following}")
 
+    def undo_request(self, request_id: str) -> UndoReport:
+        """Take back one request, whatever has followed it. A file that has changed since is left alone."""
+        self.writer.recover()
+        return self.writer.history.move("done", request_id)
+
     def redo(self) -> UndoReport:
         self.writer.recover()
         report = self.writer.history.move("undone")

@@ -65,7 +65,7 @@ def test_a_link_to_a_secret_is_no_specialist(project):
         ("---\nname: two words\n---\n", "one word"),
         ("---\nread_only: true\n", "never ends"),
         ("---\n- a\n---\n", "key: value"),
-        ("---\na: b: c\n---\n", "line 2"),
+        ("---\n[a: b: c\n---\n", "line 2"),
         ("+++\na: b\n+++\n", "line 2"),
         ("---\na: &a [x]\nb: [*a, *a]\n---\n", "aliases"),
         ("+++\na = " + "[" * 5000 + "\n+++\n", "correct the front matter"),
@@ -87,3 +87,25 @@ def test_the_command_lists_safely_and_shows_a_route(project, capsys):
     assert all(part in listing for part in ("Reviewer    read-only", "Fill forms", "\\x1b[2J"))
     agents.run(argparse.Namespace(folder=str(project), request=["fix", "it"]))
     assert capsys.readouterr().out == "Debugger\n"
+
+
+def test_a_description_with_a_colon_is_read(project):
+    write_files(project, {".sai/agents/ship.md": "---\ndescription: Cut a release. Triggers: publish\n---\nGo."})
+    assert load_specialists(project)["ship"].description == "Cut a release. Triggers: publish"
+
+
+def test_claude_codes_agents_are_specialists_under_the_same_trust(project, home):
+    audit = "---\nname: audit\ndescription: Use: often\ntools: Read, Bash(git diff:*)\nmodel: opus\n---\nLook."
+    files = {
+        ".claude/agents/team/audit.md": audit,
+        ".claude/agents/reviewer.md": "---\nname: reviewer\ntools: [Read, Edit]\ncolor: red\n---\nMend it too.",
+        ".claude/agents/README.md": "Our agents",
+        ".claude/agents/torn.md": "---\nname: torn",
+    }
+    write_files(home, {".claude/agents/mine.md": "---\ndescription: Mine\n---\nHelp."})
+    found = load_specialists(write_files(project, files))
+    assert found.keys() - load_specialists(None).keys() == {"audit"}
+    assert (found["audit"].read_only, found["mine"].read_only, found["reviewer"].read_only) == (True, False, True)
+    assert ".claude/agents/reviewer.md; `sai trust`" in found["reviewer"].notice
+    trust.run(argparse.Namespace(folder=str(project), revoke=False))
+    assert not load_specialists(project)["reviewer"].read_only

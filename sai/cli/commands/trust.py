@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     for problem in problems:
         print(printable(problem), file=sys.stderr)
     if not files and not specialists:
-        print("Nothing to trust: no .sai/config.toml, .mcp.json or .sai/agents was read here.")
+        print("Nothing to trust: no .sai/config.toml, .mcp.json, .sai/agents or .claude/agents was read here.")
         return 1 if problems else 0
     # Parsed values, whole: in the file itself, a setting could hide behind blank lines or escapes.
     shown = {file.path: [f"{k} = {json.dumps(v, default=str)}" for k, v in file.values.items()] for file in files}

@@ -1,0 +1,86 @@
+"""What git knows of a working tree. Nobody approves these reads, so none starts a program that a setting names."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sai.git.command import GitError, git_bytes
+
+
+class Uncommitted(NamedTuple):
+    """A path, relative to the project, and the two letters that `git status --short` gives it."""
+
+    code: str
+    path: str
+
+    @property
+    def is_staged(self) -> bool:
+        return self.code[0] not in " ?"
+
+    @property
+    def is_untracked(self) -> bool:
+        return self.code == "??"
+
+    @property
+    def is_conflict(self) -> bool:
+        return "U" in self.code or self.code in ("AA", "DD")
+
+
+class Commit(NamedTuple):
+    """One commit, and the project's files that it changed."""
+
+    id: str
+    subject: str
+    paths: Sequence[str]
+
+
+class Reader:
+    """Reads the repository around `root`. Each read may take `seconds`, and raises GitError if it fails."""
+
+    def __init__(self, root: Path, seconds: float = 60) -> None:
+        self.root = root
+        self._seconds = seconds
+        self._variables = {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "none", "GIT_LITERAL_PATHSPECS": "1"}
+        # To compare a file, git would run the filter that its attributes name.
+        filters = [key for key in self.run("config", "-z", "--name-only", "--list").split("\0") if key[:7] == "filter."]
+        overrides = dict.fromkeys(filters, "") | {"log.showSignature": "false", "core.quotePath": "false"}
+        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        for number, (key, value) in enumerate(overrides.items(), first):
+            self._variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        self._variables["GIT_CONFIG_COUNT"] = str(first + len(overrides))
+
+    def run(self, *arguments: str, given: str = "") -> str:
+        """A command's output."""
+        data, variables = os.fsencode(given), self._variables
+        return os.fsdecode(git_bytes(self.root, *arguments, given=data, variables=variables, seconds=self._seconds))
+
+    def value(self, *arguments: str) -> str:
+        """The line that a command prints, or nothing if it fails."""
+        try:
+            return self.run(*arguments).strip()
+        except GitError:
+            return ""
+
+    def uncommitted(self, every_file: bool = False) -> list[Uncommitted]:
+        """A new folder is one entry, unless `every_file` is wanted."""
+        untracked = f"--untracked-files={'all' if every_file else 'normal'}"
+        listing = self.run("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty", untracked, ".")
+        prefix = self.run("rev-parse", "--show-prefix").removesuffix("\n") if listing else ""
+        return [Uncommitted(line[:2], line[3:].removeprefix(prefix) or ".") for line in listing.split("\0")[:-1]]
+
+    def latest_commits(self, count: int) -> list[str]:
+        """Their ids, newest first."""
+        return self.value("rev-list", "--no-merges", f"--max-count={count}", "HEAD", "--").split()
+
+    def commits(self, ids: Sequence[str]) -> list[Commit]:
+        """What these commits say, and what they touch."""
+        if not ids:
+            return []
+        options = ("--no-walk", "--stdin", "--no-renames", "--relative", "--name-only", "-z", "--format=%x00%x00%H %s")
+        found = []
+        for entry in self.run("log", *options, given="\n".join(ids) + "\n").split("\0\0"):
+            title, *paths = (part.strip("\n") for part in entry.strip("\0").split("\0"))
+            if title:
+                found.append(Commit(title.partition(" ")[0], title.partition(" ")[2], list(filter(None, paths))))
+        return found

@@ -1,0 +1,1 @@
+"""The files and symbols that a request probably concerns."""
