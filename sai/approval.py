@@ -8,13 +8,16 @@ from typing import Literal, NamedTuple
 
 from sai.core.errors import ToolError
 from sai.core.events import Declined
+from sai.core.grants import Grant, remember
+from sai.core.policy import Policy
 from sai.core.threads import on_caller_thread
 
 
 class ApprovalRequest(NamedTuple):
     """An action that wants a yes. An edit that is `applied` was made by a command in place: no means revert."""
 
-    kind: Literal["edit", "command", "tool"]
+    kind: Literal["edit", "command", "tool", "access"]
+    """`access` opens something to the sandbox, and "always" remembers that for the project."""
     description: str
     diff: str = ""
     paths: Sequence[str] = ()
@@ -65,8 +68,10 @@ class Rights:
     ) -> None:
         self.approve = approve
         self.allow_edits = allow_edits
-        self.rules = {"command": commands, "tool": tools, "edit": ()}
+        self.rules = {"command": commands, "tool": tools, "edit": (), "access": ()}
         self.always: set[tuple[str, str]] = set()
+        self.turned_down: set[Grant] = set()
+        """Offers that the user has declined, which are not made again."""
 
     def cover(self, request: ApprovalRequest) -> bool:
         if request.kind == "edit":
@@ -124,6 +129,32 @@ class Gate:
         advice = "Follow that." if feedback else "Do not retry it or work around it."
         raise Refused(f"Refused: {request.description} ({reason}). {advice}", answer)
 
+    async def grant(self, policy: Policy, grant: Grant, wish: str) -> None:
+        """Ask for what one command needs now, or raise Refused. Only "always" outlasts that command."""
+        if (await self.require(_access_request(grant, wish))).always:
+            policy.grants.add(grant)
+            remember(policy.root, grant)
+
+    async def offer(self, policy: Policy, grant: Grant, wish: str) -> bool:
+        """Ask once about a setting that would help. A yes holds from now on, and a no is not held against anyone."""
+        rights = self._chain()[-1].rights
+        async with self._asking:
+            if grant.value in policy.grants.of(grant.setting):
+                return True
+            if not rights.approve or grant in rights.turned_down:
+                return False
+            try:
+                answer = await _answer_of(rights.approve, _access_request(grant, wish))
+            except Exception:  # As in `require`, an approver that fails has not said yes.
+                answer = Decision(False)
+            if not answer:
+                rights.turned_down.add(grant)
+                return False
+            policy.grants.add(grant)
+        if answer.always:
+            remember(policy.root, grant)
+        return True
+
     def _chain(self) -> list["Gate"]:
         return [self, *(self.parent._chain() if self.parent else ())]
 
@@ -136,6 +167,8 @@ class Gate:
             return "the same thing was refused before"
         if self.rights.approve:
             return None
+        if request.kind == "access":
+            return f"nobody to ask; pass {request.names[0]} to allow it"
         if request.kind != "tool" and not self.rights.allow_edits:
             return "pass --allow-edits to allow it" if request.kind == "edit" else _NO_RIGHTS
         return None if self.rights.cover(request) else f"nobody to ask; pass --allow-{request.kind} to allow it"
@@ -156,6 +189,10 @@ class Gate:
 
 
 _NO_RIGHTS = "nobody to ask; pass --allow-edits and --allow-command to allow it"
+
+
+def _access_request(grant: Grant, wish: str) -> ApprovalRequest:
+    return ApprovalRequest("access", f'{wish} ({grant}; "always" saves it for this project)', names=[str(grant)])
 
 
 async def _answer_of(approve: Approve, request: ApprovalRequest) -> Decision:

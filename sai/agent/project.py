@@ -5,15 +5,15 @@ from pathlib import Path
 from sai.checks.files import join
 from sai.checks.runners.base import Suite
 from sai.checks.verifier import Rules, Verifier
-from sai.config.settings import Settings
+from sai.config.settings import Settings, policy_from
 from sai.context.instructions import Instructions
 from sai.core.errors import ConfigError
 from sai.core.messages import Json
-from sai.core.policy import Policy
 from sai.core.text import paragraphs
 from sai.sandbox.sandbox import Limits, Sandbox
 from sai.tools.base import Tool, ToolContext, ToolOutput
 from sai.tools.bash import bash_tool
+from sai.tools.blanked_values import refuse_to_write_marks
 from sai.tools.files import file_tools
 from sai.tools.search import search_tool
 from sai.tools.skills import skill_tool
@@ -28,11 +28,11 @@ If you cannot do the task, or a test is wrong, begin your reply with {GIVE_UP} a
 
 class Project:
     def __init__(self, folder: str | Path, settings: Settings) -> None:
-        self.policy = Policy(folder, settings.read, settings.allow_secrets)
+        self.policy = policy_from(folder, settings)
         self.root = self.policy.root
         self.workspace = Workspace(self.policy, settings.overlay, settings.keep)
         limits = Limits(settings.max_disk, settings.max_memory, settings.max_processes)
-        self.sandbox = Sandbox(self.policy, settings.sandbox, limits)
+        self.sandbox = Sandbox(self.policy, settings.sandbox, limits, settings.overlay)
 
     def close(self) -> None:
         self.sandbox.close()
@@ -74,6 +74,7 @@ class Desk:
         """The first touch of a folder brings its AGENTS.md."""
 
         async def run(arguments: Json, context: ToolContext) -> ToolOutput:
+            refuse_to_write_marks(self.project.workspace, arguments)
             output = await tool.run(arguments, context)
             nested = self.instructions.nested_for(arguments["path"])
             return output._replace(text=f"{output.text}\n\n{nested}") if nested else output

@@ -43,6 +43,8 @@ class Supervisor(Guide):
         self.workspace = desk.project.workspace
         self.briefing = Briefing(desk, request, emit)
         self.verifier = verifier
+        if verifier and judges:
+            verifier.trials.gate = gate
         self.route = route
         self.gate = gate
         self.emit = emit

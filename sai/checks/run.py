@@ -5,7 +5,7 @@ import re
 import shlex
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePosixPath
 
@@ -17,6 +17,7 @@ from sai.checks.summary import failures_in_full, summarize
 from sai.core.errors import ToolError
 from sai.core.text import one_line
 from sai.core.threads import in_thread
+from sai.sandbox.obstacles import Obstacle
 from sai.sandbox.sandbox import Access, Outcome, Sandbox
 
 MAX_LINE = 1000
@@ -45,11 +46,11 @@ ulimit -c 0; {prepare}
 export CI=1 RUST_BACKTRACE=0 PYTHONDONTWRITEBYTECODE=1 PYTHONFAULTHANDLER=1
 {before}
 abort() {{
-    local children=$(cat /proc/$1/task/*/children)
+    local children=$(cat /proc/$1/task/*/children || pgrep -P $1)
     kill -ABRT $1
-    for child in $children; do [ $child = $BASHPID ] || abort $child; done
+    for child in $children; do [ $child = $self ] || abort $child; done
 }}
-{{ sleep {seconds}; abort $$; }} >/dev/null 2>&1 &
+{{ sleep {seconds}; self=$(exec sh -c 'echo $PPID'); abort $$; }} >/dev/null 2>&1 &
 bash -o pipefail -c {command}
 status=$?
 {after}
@@ -72,6 +73,13 @@ class CheckRun:
     """It timed out, but was no hang: it was still printing near the limit, and no test had failed."""
     runners: frozenset[Runner] = frozenset()
     """Those that it started."""
+    obstacles: Sequence[Obstacle] = ()
+    """What the sandbox kept from it."""
+
+    @property
+    def has_skips(self) -> bool:
+        """Whether any test was skipped."""
+        return any(case.status == "skipped" for case in self.cases.values())
 
     @cached_property
     def failing(self) -> frozenset[str]:
@@ -106,6 +114,7 @@ class CheckRun:
     def summary(self, limit: int, tests: Iterable[str] | None = None) -> str:
         """The failures, or those of `tests`, in about `limit` characters."""
         heading = f"The check gave no result: {self.problem}.\n" if self.problem else ""
+        heading += "".join(f"Only the user can mend this: {each}.\n" for each in self.obstacles if each.decides)
         red = [] if self.problem else self._red(self.failing if tests is None else tests)
         return (heading + summarize(red, self.log, max(limit - len(heading), 1))).strip()
 
@@ -126,7 +135,8 @@ def combined(runs: Sequence[CheckRun]) -> CheckRun:
     if len(runs) == 1 or chief.problem:
         return chief
     cases = {test: case for run in runs if not run.problem for test, case in run.cases.items()}
-    return CheckRun(chief.suite, cases, chief.log, sum(run.seconds for run in runs), runners=chief.runners)
+    obstacles = [each for run in runs for each in run.obstacles]
+    return replace(chief, cases=cases, seconds=sum(run.seconds for run in runs), obstacles=obstacles)
 
 
 async def run_check(
@@ -164,15 +174,18 @@ async def run_check(
         test: case._replace(message=tidy(case.message)) if case.message else case
         for test, case in results.cases.items()
     }
+    said = "\n".join([outcome.output, *(case.message for case in results.cases.values() if case.message)])
+    skipped = any(case.status == "skipped" for case in cases.values())
+    obstacles = await sandbox.obstacles(outcome._replace(output=said), skipped)
     if not outcome.breach and (outcome.timed_out or (outcome.exit_code != 0 and seconds >= timeout)):
         statuses = {case.status for case in cases.values()}
         is_slow = last_output > timeout / 2 and "failed" not in statuses and statuses != {"unfinished"}
         problem = f"it did not finish in {timeout:g} s" + ("; raise check_timeout" if is_slow else "")
-        return CheckRun(suite, cases, log, seconds, problem, timed_out=True, is_slow=is_slow)
+        return CheckRun(suite, cases, log, seconds, problem, timed_out=True, is_slow=is_slow, obstacles=obstacles)
     problem = _problem(suite, outcome, results, log)
     if not problem and (whole := _as_one_test(suite, outcome, results, log)):
         cases[whole.id] = whole
-    return CheckRun(suite, cases, log, seconds, problem, runners=results.runners)
+    return CheckRun(suite, cases, log, seconds, problem, runners=results.runners, obstacles=obstacles)
 
 
 def _problem(suite: Suite, outcome: Outcome, results: Results, log: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
+from sai.approval import Gate
 from sai.checks.files import upwards
 from sai.checks.run import CheckRun, run_check
 from sai.checks.runners.base import Suite
@@ -44,6 +45,8 @@ class Trials:
         self.workspace = workspace
         self.sandbox = sandbox
         self.writable = writable
+        self.gate: Gate | None = None
+        """Through it the user is offered what the sandbox has kept from a check."""
         self._trials: dict[Hashable, _Trial] = {}
         self._edited: set[str] = set()
 
@@ -66,6 +69,9 @@ class Trials:
             if known.dependencies == dependencies and not (known.run.timed_out and known.limit < limit):
                 return known.run
         run = await self.run_tidily(suite, limit, variant)
+        while await self._was_granted_more(run):
+            self._trials.clear()
+            run = await self.run_tidily(suite, limit, variant)
         self._trials[key] = _Trial(run, limit, self._dependencies(suite))
         return run
 
@@ -88,6 +94,11 @@ class Trials:
             return run
         workspace.renaming_commands.add(suite.command)
         return await self.run_tidily(suite, limit, variant)
+
+    async def _was_granted_more(self, run: CheckRun) -> bool:
+        gate, policy = self.gate, self.sandbox.policy
+        wishes = {each.grant: f"{each.wish}, since {each.cause}" for each in run.obstacles if each.decides}
+        return bool(gate and any([await gate.offer(policy, grant, wish) for grant, wish in wishes.items()]))
 
     def _state(self, variant: Variant) -> Hashable:
         """What the files hold in this variant."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sai.checks import static
 from sai.checks.experiments import Experiments
 from sai.checks.files import Files, is_within, suffix_of
+from sai.checks.hindrance import allowing_for_the_sandbox
 from sai.checks.judging import Judge
 from sai.checks.languages import CODE, GO, JAVASCRIPT, JVM, RUST, C, is_code
 from sai.checks.linters import linters_for
@@ -63,6 +64,10 @@ class Verifier:
         runs = await self._runs(self._limit(timeout))
         return combined(runs) if runs else None
 
+    async def runs(self) -> list[CheckRun]:
+        """The same, a run for each suite."""
+        return await self._runs(self.timeout)
+
     async def judge(self, aim: Aim, reviewed: Collection[str] = (), timeout: float | None = None) -> Verdict:
         """`reviewed` are the paths whose diffs the user approved."""
         limit = self._limit(timeout)
@@ -71,7 +76,9 @@ class Verifier:
         for run in runs:
             experiments = Experiments(self.trials, run.suite, limit, reviewed)
             judge = Judge(experiments, aim, self.rules.allow_test_changes, run.suite in plan.new)
-            verdicts.append(await judge.verdict(self.rules.require_proof))
+            verdict = await judge.verdict(self.rules.require_proof)
+            has_a_stake = aim.repair or bool(plan.suites[run.suite])
+            verdicts.append(await allowing_for_the_sandbox(verdict, run, self.trials, limit, has_a_stake))
         verdicts += self._on_coverage(plan, runs)
         if not any(verdict.blamed for verdict in verdicts):
             verdicts += await self._without_tests(plan, runs, limit)

@@ -92,7 +92,7 @@ def load_settings(folder: str | Path | None, profile: str | None = None, **flags
     settings = _under(settings, sources.from_environment())
     given = sources.from_table({key: value for key, value in flags.items() if value is not None}, "options")
     added = {key: [*getattr(settings, key), *given[key]] for key in (*_GRANTS, "documents") if key in given}
-    return _under(settings, given | added)
+    return _with_notices_about_keys(_under(settings, given | added))
 
 
 def settings_for_library(folder: str | Path | None, **arguments: Any) -> Settings:
@@ -109,6 +109,13 @@ def policy_from(folder: str | Path, settings: Settings) -> Policy:
     given = [grants.Grant(name, str(value)) for name in grants.FLAGS for value in getattr(settings, name)]
     provider_keys = functools.partial(_provider_key_names, settings)
     return Policy(folder, settings.read, settings.allow_secrets, settings.hide, grants.Grants(given, provider_keys))
+
+
+def _with_notices_about_keys(settings: Settings) -> Settings:
+    keys = grants.Grants((), functools.partial(_provider_key_names, settings))
+    refused = [name for name in settings.env if name in keys.provider_keys]
+    notices = [f"{name} is never given to commands, since it is a key of sai's own" for name in refused]
+    return settings._replace(notices=(*settings.notices, *notices))
 
 
 def _provider_key_names(settings: Settings) -> set[str]:

@@ -1,5 +1,6 @@
 """Getting one reply for a conversation, in spite of overflows and outages."""
 
+import functools
 from collections.abc import Sequence
 
 from sai.context.conversation import Conversation, Room, estimate
@@ -26,6 +27,7 @@ class Caller:
         self.budget = budget
         self.emit = emit
         self._overhead = estimate(frame.system + str(frame.tools))
+        self._blank = functools.cache(conversation.secrets.blank)
 
     async def next_reply(self, with_tools: bool) -> Reply:
         frame = self.frame if with_tools else self.frame._replace(tools=())
@@ -60,6 +62,7 @@ class Caller:
     async def send(self, prompt: Prompt, emit: Emit) -> Reply:
         """One step of the budget, on the first model that is up."""
         self.budget.take_step()
+        prompt = self._blanked(prompt)
         while True:
             try:
                 reply = await self.models[0].complete(prompt, emit)
@@ -79,6 +82,15 @@ class Caller:
         needs_window = max(self.conversation.tokens, self._overhead) > _FITS_ANY_WINDOW
         window = (await self.models[0].describe()).window if needs_window else None
         return Room(self._overhead, window, self._summarize, self.emit)
+
+    def _blanked(self, prompt: Prompt) -> Prompt:
+        """Every prompt passes here, those that bypass the conversation too. A text that repeats is searched once."""
+        messages = []
+        for message in prompt.messages:
+            if message.role != "assistant" and (content := self._blank(message.content)) != message.content:
+                message = message._replace(content=content)
+            messages.append(message)
+        return prompt._replace(system=self._blank(prompt.system), messages=messages)
 
     async def _summarize(self, text: str) -> str:
         return (await self.send(Prompt("", [Message("user", text)]), discard)).message.content

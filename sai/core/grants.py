@@ -1,5 +1,6 @@
 """What the user has opened to one project's commands, and the answers that are remembered for it."""
 
+import functools
 import json
 import os
 import re
@@ -12,9 +13,11 @@ from sai.core.places import project_key, state_folder
 
 VERSION = 1
 
-Setting = Literal["env", "services", "hosts", "ports"]
+Setting = Literal["env", "services", "hosts", "ports", "read"]
+SETTINGS: tuple[Setting, ...] = ("env", "services", "hosts", "ports", "read")
 FLAGS: dict[Setting, str] = {"env": "--env", "services": "--service", "hosts": "--allow-host", "ports": "--publish"}
 
+_SAIS_OWN_KEYS = ("SAI_API_KEY", "SAI_SERVER_TOKEN", "TAVILY_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _ADDRESS = r"""(?xi) # As in db.internal:5432, *.example.com or [::1]:6379.
     (?: (?P<name>(?:\*\.)?[a-z0-9_](?:[a-z0-9_.-]{0,252})) | \[(?P<ipv6>[0-9a-f:.]+)\] ) (?::(?P<port>[0-9]{1,5}))?
 """
@@ -39,6 +42,24 @@ class Address(NamedTuple):
         below = self.host.startswith("*.") and other.host.endswith(self.host[1:])
         return (below or self.host == other.host) and self.port in (0, other.port)
 
+    @property
+    def is_local(self) -> bool:
+        """Whether it means this machine, or what only this machine can reach, such as a cloud's metadata."""
+        import ipaddress
+
+        if self.host == "localhost" or self.host.endswith(".localhost"):
+            return True
+        try:
+            number = ipaddress.ip_address(self.host.partition("%")[0])
+        except ValueError:
+            return False
+        number = getattr(number, "ipv4_mapped", None) or number
+        return number.is_loopback or number.is_link_local or number.is_unspecified
+
+    def as_named(self) -> "Address":
+        """As a person would name it: without the port, if that is the web's usual one."""
+        return Address(self.host) if self.port in (80, 443) and not self.is_local else self
+
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{host}:{self.port}" if self.port else host
@@ -51,18 +72,25 @@ class Grant(NamedTuple):
     value: str
 
     def __str__(self) -> str:
-        """As the command line gives it."""
+        """As the command line gives it, or else a settings file."""
         import shlex
 
+        if self.setting not in FLAGS:
+            return f"{self.setting} = [{json.dumps(self.value)}]"
         return f"{FLAGS[self.setting]} {shlex.quote(self.value)}"
 
 
 class Grants:
-    """They grow as the user answers questions. `provider_keys()` names the variables that nothing can grant."""
+    """They grow as the user answers questions. `more_keys()` names the variables that hold providers' keys."""
 
-    def __init__(self, given: Iterable[Grant] = (), provider_keys: Callable[[], set[str]] = set) -> None:
-        self.provider_keys = provider_keys
+    def __init__(self, given: Iterable[Grant] = (), more_keys: Callable[[], set[str]] = set) -> None:
+        self._more_keys = more_keys
         self._given = tuple(given)
+
+    @functools.cached_property
+    def provider_keys(self) -> set[str]:
+        """The variables that hold sai's own keys, which nothing can grant."""
+        return {*_SAIS_OWN_KEYS, *self._more_keys()}
 
     def add(self, grant: Grant) -> None:
         """From the next command on."""
@@ -84,7 +112,7 @@ def remembered(root: Path) -> list[Grant]:
         record = json.loads(path.read_bytes())
         if record["version"] != VERSION:
             raise ValueError("a later sai wrote it")
-        return [Grant(setting, str(value)) for setting in FLAGS for value in record["grants"].get(setting, ())]
+        return [Grant(setting, str(value)) for setting in SETTINGS for value in record["grants"].get(setting, ())]
     except FileNotFoundError:
         return []
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -94,7 +122,7 @@ def remembered(root: Path) -> list[Grant]:
 def remember(root: Path, grant: Grant) -> None:
     """Keep an answer. It is stored outside the project, where no command and no commit can change it."""
     kept = Grants([*remembered(root), grant])
-    record = {"version": VERSION, "folder": str(root), "grants": {setting: kept.of(setting) for setting in FLAGS}}
+    record = {"version": VERSION, "folder": str(root), "grants": {setting: kept.of(setting) for setting in SETTINGS}}
     draft = _record(root).with_suffix(f".{os.getpid()}")
     draft.write_text(json.dumps(record, indent=1))
     draft.replace(_record(root))

@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -27,6 +28,15 @@ _SOURCE_OR_VENV = ("venv", "env")
 
 def is_venv(folder: str | Path) -> bool:
     return any(os.path.lexists(f"{folder}/{mark}") for mark in VENV_MARKS)
+
+
+def _folded(path: str) -> str:
+    """On a Mac's disk, Node_Modules is node_modules."""
+    return path.lower() if sys.platform == "darwin" else path
+
+
+def _name_of(path: str) -> str:
+    return _folded(path.rpartition("/")[2])
 
 
 class Policy:
@@ -79,7 +89,7 @@ class Policy:
 
     def holds_packages(self, folder: str) -> bool:
         """Whether this project-relative folder is a venv, a node_modules or the like, with more than caches in it."""
-        name, path = folder.rpartition("/")[2], f"{self.root}/{folder}"
+        name, path = _name_of(folder), f"{self.root}/{folder}"
         if name in _SOURCE_OR_VENV:
             return is_venv(path)
         try:
@@ -89,7 +99,7 @@ class Policy:
 
     def is_installed(self, path: str) -> bool:
         """Whether a file at this project-relative path is, or would become, part of installed packages."""
-        names = path.split("/")
+        names = _folded(path).split("/")
         return any(
             name not in _SOURCE_OR_VENV or names[at + 1] in VENV_MARKS or is_venv(self.root.joinpath(*names[: at + 1]))
             for at, name in enumerate(names[:-1])
@@ -98,7 +108,7 @@ class Policy:
 
     def is_generated(self, folder: str) -> bool:
         """Whether this project-relative folder holds dependencies or caches."""
-        name = folder.rpartition("/")[2]
+        name = _name_of(folder)
         return is_venv(self.root / folder) if name in _SOURCE_OR_VENV else name in GENERATED_FOLDERS
 
     def is_read_only(self, path: str) -> bool:

@@ -21,3 +21,8 @@ class View(NamedTuple):
     """Nothing can mount it at the project's path, so the command must go to `folder`."""
     python_path: Sequence[str] = ()
     """If it stands apart, these must come before an editable install that leads to the real project."""
+
+    @property
+    def is_overlay(self) -> bool:
+        """Whether writes land apart from the files that it shows."""
+        return self.written != self.folder

@@ -1,12 +1,13 @@
 """The Linux backend."""
 
 import os
-import subprocess
+import tempfile
 import threading
 from pathlib import Path
 
 from sai.core.paths import inside, trusted_program
-from sai.sandbox import host, seccomp
+from sai.sandbox import seccomp, user_paths
+from sai.sandbox.holder import Holder
 from sai.sandbox.layout import Layout, Mount, SandboxUnavailable
 from sai.sandbox.process import Launch
 
@@ -19,7 +20,7 @@ _ISOLATION = (
 class Bubblewrap:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._home = "/home/sai" if inside("/tmp", str(Path.home())) else str(Path.home())
+        self._home = str(Path.home())
         program = trusted_program("bwrap", root)
         machine = seccomp.MACHINES.get(os.uname().machine)
         if not program:
@@ -28,8 +29,8 @@ class Bubblewrap:
             raise self.unavailable(f"there is no system-call filter for {os.uname().machine}")
         self._program = program
         self._filter = seccomp.program(machine)
-        self._holder: subprocess.Popen[bytes] | None = None
-        self._join: list[str] = []
+        self._holder: Holder | str | None = None
+        """Or why there can be none."""
         self._lock = threading.Lock()
 
     @staticmethod
@@ -42,67 +43,66 @@ class Bubblewrap:
         )
 
     def tmp_inside(self, tmp: str) -> str:
+        """The name by which commands know the private /tmp."""
         return "/tmp"
 
+    def cache_inside(self, cache: str) -> str:
+        """The project's private cache takes the place of the user's, so that paths stored in a cache still hold."""
+        [users] = user_paths.expand("$CACHE") or ["/"]
+        is_usable = not (inside("/tmp", users) or inside(self._home, users) or inside(users, str(self._root)))
+        return users if is_usable else f"{self._home}/.cache"
+
     def launch(self, layout: Layout) -> Launch:
-        cache = f"{self._home}/.cache"
+        """All that runs before the sandbox is closed gets no variable: LD_PRELOAD could name the project's code."""
+        cache = self.cache_inside(layout.cache)
         stores = {"/tmp": layout.tmp, cache: layout.cache}
-        _remove_planted_links(stores, [self._home, *(mount.path for mount in layout.mounts)])
-        environment = host.confined_environment(layout, cache)
-        environment |= {"HOME": self._home, "GIT_CONFIG_SYSTEM": "/tmp/.gitconfig"}
-        # A project that is a subfolder of its repository is a mount of its own here.
-        environment["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
-        # bwrap gets the clean environment too: with --clearenv its own would stay readable under /proc.
-        prefix = [self._program, *_ISOLATION]
-        if (view := layout.access.view) and view.mount:
-            prefix = [*view.mount, *prefix, "--uid", str(os.getuid()), "--gid", str(os.getgid())]
-        if not layout.access.network:
-            prefix = [*self._join, *prefix] if self._join else [*prefix, "--unshare-net"]
+        _remove_planted_links(stores, [self._home, cache, *(mount.path for mount in layout.mounts)])
+        prefix = []
+        if layout.uses_overlays or layout.route.network is not None:
+            prefix += self.holder().prefix(layout.route.network)
+        if view := layout.access.view:
+            prefix += view.mount
+        prefix += [self._program, *_ISOLATION, "--uid", str(os.getuid()), "--gid", str(os.getgid())]
+        if not layout.access.network and layout.route.network is None:
+            prefix.append("--unshare-net")
         prefix += ["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys", "--dev", "/dev"]
-        prefix += ["--bind", layout.tmp, "/tmp", "--tmpfs", self._home, "--bind", layout.cache, cache]
-        rules, writer = os.pipe()  # Not os.memfd_create, which conda's Python lacks.
-        os.write(writer, self._filter)
-        os.close(writer)
-        files = [rules]
+        prefix += ["--bind", layout.tmp, "/tmp", *(["--tmpfs", self._home] if self._home != "/tmp" else [])]
+        prefix += ["--bind", layout.cache, cache]
+        # In a file, because anyone on the machine can read a command line.
+        variables = {**layout.environment, "HOME": self._home}
+        arguments = "".join(f"--setenv\0{name}\0{value}\0" for name, value in variables.items() if name)
+        files = [_file_holding(self._filter), _file_holding(os.fsencode(arguments))]
         for mount in layout.mounts:
             prefix += _arguments(mount, layout.root, files)
-        prefix += ["--remount-ro", "/", "--chdir", layout.root, "--seccomp", str(files[0]), "--"]
-        return Launch(prefix, environment, "/", files, watched=False)
+        prefix += ["--remount-ro", "/", "--chdir", layout.root, "--seccomp", str(files[0]), "--args", str(files[1])]
+        return Launch([*prefix, "--"], {}, "/", files, watched=False)
 
-    def share_loopback(self) -> None:
-        """From now on commands share one private network, which a small process holds open until its input ends."""
+    def holder(self) -> Holder:
+        """It is started on first use. Raises OSError where the system allows none."""
         with self._lock:
-            if self._holder:
-                return
-            nsenter = trusted_program("nsenter", self._root)
-            if not nsenter:
-                raise SandboxUnavailable("Background jobs need `nsenter`: install util-linux.")
-            arguments = ["--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "/bin/sh", "-c", "echo $$; read _"]
-            pipe = subprocess.PIPE
-            self._holder = holder = subprocess.Popen(
-                [self._program, *arguments],
-                env={},
-                cwd="/",
-                stdin=pipe,
-                stdout=pipe,
-                stderr=pipe,
-                start_new_session=True,
-            )
-            assert holder.stdout
-            join = [nsenter, "-t", holder.stdout.readline().decode().strip(), "-U", "-n", "--preserve-credentials"]
-            trial = [*join, self._program, *_ISOLATION, "--ro-bind", "/", "/", "/bin/sh", "-c", ":"]
-            if subprocess.run(trial, env={}, capture_output=True).returncode:
-                self.close()
-                raise SandboxUnavailable(
-                    "This system does not let commands share a private network. Start the server and use it in one"
-                    " command: `server & sleep 1; client`."
-                )
-            self._join = join
+            if self._holder is None:
+                try:
+                    self._holder = Holder(self._program, _ISOLATION, self._root)
+                except OSError as error:
+                    self._holder = str(error)
+            if isinstance(self._holder, str):
+                raise OSError(self._holder)
+            return self._holder
 
     def close(self) -> None:
-        holder, self._holder, self._join = self._holder, None, []
-        if holder:
-            holder.communicate()
+        """End the holder."""
+        with self._lock:
+            holder, self._holder = self._holder, "the sandbox is closed"
+        if isinstance(holder, Holder):
+            holder.close()
+
+
+def _file_holding(data: bytes) -> int:
+    """Not os.memfd_create, which conda's Python lacks."""
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        return os.dup(file.fileno())
 
 
 def _arguments(mount: Mount, root: str, files: list[int]) -> list[str]:
@@ -116,7 +116,8 @@ def _arguments(mount: Mount, root: str, files: list[int]) -> list[str]:
     # Mounts are most of a command's cost, so system links are made again and system files are copied.
     if path.count("/") == 1 and os.path.islink(path):
         return ["--symlink", os.readlink(path), path]
-    if path.startswith("/etc/") and not inside(path, root) and os.path.isfile(path) and os.access(path, os.R_OK):
+    is_system_file = path.count("/") == 2 and path.startswith("/etc/") and not source and not inside(path, root)
+    if is_system_file and os.path.isfile(path) and os.access(path, os.R_OK):
         files.append(os.open(path, os.O_RDONLY))
         return ["--file", str(files[-1]), path]
     return ["--ro-bind-try", source or path, path]

@@ -18,6 +18,7 @@ _NO_NETWORK = (
 _NO_SERVER = r"(?i)connection refused|ECONNREFUSED|(couldn't|could not|failed to) connect"
 _NO_SIBLING = r"(?i)cannot find (module|package)|no module named|workspace root|failed to load manifest"
 _DENIED = "(?i)not permitted" if sys.platform == "darwin" else r"(?i)read-only file system|EROFS|resource busy"
+_TMP = "$TMPDIR" if sys.platform == "darwin" else "/tmp"
 _CACHE = r"cache(?!\w*\.\w)|\.coverage|\.hypothesis"
 _PATH = r"""(?<![\w/.:)}*-])(?:~|\$HOME|\$\{HOME\}|\.\.|(?=/\w))(?:/[^\s'"`;|&<>():,]*|(?![\w.]))"""
 
@@ -37,7 +38,7 @@ def about_sandbox(output: str, failed: bool, access: Access, policy: Policy) -> 
     """Denied writes and reads count whatever the status, since `touch x; ls` exits with 0."""
     hints = []
     if failed and not access.network and re.search(_NO_NETWORK, output):
-        hints.append("The sandbox has no network. If it is needed, ask with network=true.")
+        hints.append("The sandbox has no network. If it is needed, name the domains in `hosts`.")
     elif failed and not access.network and re.search(_NO_SERVER, output):
         hints.append(
             "The sandbox's localhost is private, and `cmd &` ends with its command. Start a server with"
@@ -51,19 +52,19 @@ def about_sandbox(output: str, failed: bool, access: Access, policy: Policy) -> 
             else "The sandbox keeps .git read-only. Run the git command itself, not through a script, to ask for it."
         )
     elif access.caches and denials:
-        hints.append("A job cannot write to the project. Start and use it in one command: `server & sleep 2; client`.")
+        hints.append("This job cannot write there. Start and use it in one command: `server & sleep 2; client`.")
     elif not access.write and refused_writes(denials, str(policy.root)):
-        hints.append("The project was read-only for this command. /tmp is writable.")
+        hints.append(f"The project was read-only for this command. {_TMP} is writable.")
     elif not access.packages and re.search(r"\bv?env/|venv\b|node_modules|\.[tn]ox\b", denials):
         hints.append(
             "Installed packages are read-only. To ask for them, run the package manager itself, name their folder in"
-            " `rm`, or run an install script with network=true."
+            " `rm`, or run an install script with `hosts`."
         )
     elif denials and not re.search(_CACHE, denials):
-        hints.append("The sandbox allows writes only to /tmp and the project, without .git, .sai, .env and hard links.")
+        hints.append(f"The sandbox allows writes only to {_TMP} and the project, less .git, .sai, .env and hard links.")
     blocked = [line for line in output.splitlines() if re.search("(?i)permission denied|file type|regular files", line)]
     if any(policy.is_secret(word) for line in blocked for word in re.findall(r"[\w./-]+", line[:500])):
-        hints.append("The sandbox masks .env files. Only the user can allow one, with the allow_secrets setting.")
+        hints.append("The sandbox masks files that hold secrets. Only the user can allow one, with --env.")
     repository = failed and re.search(_NO_SIBLING, output) and find_repository(policy.root)
     if repository and repository.top != str(policy.root):
         hints.append(f"The sandbox shows only this folder of {repository.top}. If it needs the rest, run sai there.")

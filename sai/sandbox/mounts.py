@@ -10,6 +10,7 @@ from sai.core.paths import inside
 from sai.core.view import View
 from sai.git.repository import Repository
 from sai.sandbox.layout import Access, Mount
+from sai.sandbox.masks import Masks
 from sai.sandbox.packages import package_mounts
 from sai.sandbox.repository import control_files, git_dirs
 from sai.sandbox.survey import Found
@@ -18,7 +19,7 @@ MAX_MOUNTS = 1000  # bwrap's time grows with the square of their number
 _MAX_HARD_LINKS = 50  # more than this are a package store or a backup scheme, which must stay usable
 
 
-def project_mounts(root: str, repository: Repository | None, found: Found, access: Access, mask: str) -> list[Mount]:
+def project_mounts(root: str, repository: Repository | None, found: Found, access: Access, masks: Masks) -> list[Mount]:
     mounts = _view_mounts(root, access.view) if access.view else [Mount("write" if access.write else "read", root)]
     top = root
     if repository:
@@ -36,14 +37,9 @@ def project_mounts(root: str, repository: Repository | None, found: Found, acces
         # Writing to a file that has another name outside the project would change that one too.
         mounts += [Mount("read", path) for path in shared]
     # A mount point cannot be deleted, and some published packages hold a .env file.
-    mounts += masks(top, found.secrets + ([] if access.packages else found.buried), mask)
-    return mounts + [Mount("hide", path) for path in found.sealed if inside(path, top)]
-
-
-def masks(top: str, secrets: list[str], mask: str) -> list[Mount]:
-    """`mask` is the file to show in their place. Without one, they cannot be opened."""
-    files = (path for path in map(os.path.realpath, secrets) if os.path.exists(path) and not os.path.isdir(path))
-    return [Mount("hide", path, mask) for path in files if inside(path, top)]
+    mounts += masks.mounts(found.secrets, top, access)
+    mounts += masks.mounts([] if access.packages else found.buried, top, Access(git=access.git))
+    return mounts + [Mount("hide", path) for path in (*found.sealed, *found.hidden) if inside(path, top)]
 
 
 def hiding(folders: list[str], mounts: list[Mount]) -> Iterator[Mount]:
@@ -66,8 +62,8 @@ def in_order(mounts: list[Mount], root: str) -> list[Mount]:
     rules = {mount.path: mount for mount in mounts}
     if len(rules) > MAX_MOUNTS:
         raise ToolError(
-            f"The sandbox can protect at most {MAX_MOUNTS:,} .env files, repositories and sockets, and this project has"
-            " more. Work in a subfolder, or unmask test data with the allow_secrets setting."
+            f"The sandbox can protect at most {MAX_MOUNTS:,} secret files, repositories and sockets, and this project"
+            " has more. Work in a subfolder, or unmask test data with the allow_secrets setting."
         )
     view = rules[root].source if root in rules else ""
 

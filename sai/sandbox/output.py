@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable
 from typing import BinaryIO
 
 LOG_LIMIT = 8_000_000
@@ -14,8 +14,8 @@ _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 class Output:
     """Keeps `limit` characters from the two ends. The log is made when that is passed, or by `start_log`."""
 
-    def __init__(self, limit: int, log_path: str) -> None:
-        self.secrets: Collection[str] = ()
+    def __init__(self, limit: int, log_path: str, blank: Callable[[str], str]) -> None:
+        self._blank = blank
         self.size = 0
         self.logged = False
         self._limit = limit
@@ -80,6 +80,5 @@ class Output:
     def _clean(self, data: bytes) -> str:
         text = re.sub(_ESCAPES, "", data.decode(errors="replace"))
         text = re.sub(_CONTROLS, "", text.replace("\r\n", "\n").replace("\r", "\n"))
-        for secret in self.secrets:
-            text = text.replace(secret, "[secret]")
-        return text
+        # Before any cut, which could leave half of a secret, and before the log, which a later command can encode.
+        return self._blank(text)

@@ -23,8 +23,11 @@ from sai.sandbox.output import Output
 _PRELUDE = (
     "exec 97>&2 2>&1; echo started >&97; "
     """__sai='case " ${PIPESTATUS[*]/#141/0}" in *\\ [1-9]*\\ *) __stages=${PIPESTATUS[*]};; esac'; """
-    """trap "{ $__sai; } 2>&-" DEBUG; """
-    """trap '{ echo "${PIPESTATUS[*]}/${__stages-}/${BASH_COMMAND:0:5}" >&97; } 2>&-' EXIT\n"""
+    # In Apple's bash 3.2 a DEBUG trap overwrites PIPESTATUS. So it keeps a copy, or stays away if the command reads it.
+    """[ $BASH_VERSINFO != 3 ] || __sai='__last=${PIPESTATUS[*]} __all=${PIPESTATUS[*]/#141/0}; """
+    """case " $__all" in *\\ [1-9]*\\ *) __stages=$__last;; esac'; """
+    """trap '{ echo "${__last-${PIPESTATUS[*]}}/${__stages-}/${BASH_COMMAND:0:5}" >&97; } 2>&-' EXIT; """
+    """[[ $BASH_VERSINFO = 3 && ${BASH_EXECUTION_STRING#*$'\\n'} = *PIPESTATUS* ]] || trap "{ $__sai; } 2>&-" DEBUG\n"""
 )
 # Where no namespace ends with sai, a watcher does it: sai's end closes the pipe that it reads.
 _WATCHER = """exec 3<&0 </dev/null; (trap '' HUP ABRT TERM; (read _ <&3; kill -9 0) >&- 2>&- &); exec "$@" 3<&-"""

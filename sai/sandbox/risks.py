@@ -1,9 +1,12 @@
 """What a command line needs and endangers, by the rules in sandbox/commands.toml."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from sai.core.grants import Address
 from sai.sandbox.layout import bundled_table
+from sai.sandbox.network.indexes import addresses_in
 from sai.sandbox.shell import Part, parts_of
 
 _MATCHED_LENGTH = 2000
@@ -18,6 +21,12 @@ class Assessment(NamedTuple):
     packages: bool
     acting: list[str]
     parts: list[str]
+    whole_network: bool = False
+    """It needs the network, and cannot use a proxy."""
+    indexes: Sequence[str] = ()
+    """The kinds of package index that it installs from."""
+    hosts: Sequence[Address] = ()
+    """Those of the web addresses that it is given."""
 
 
 def assess(line: str) -> Assessment:
@@ -25,11 +34,14 @@ def assess(line: str) -> Assessment:
     parts = list(parts_of(line))
     acting = [part for part in parts if not (part.plain and _matches(part, rules["reads"], whole=True))]
     risky = [part for part in acting if not _matches(part, rules["reads"])]
-    network, git, destroys, packages = (
+    network, git, destroys, packages, whole_network = (
         any(_matches(part, rules["risks"][risk]["patterns"]) for part in risky)
-        for risk in ("network", "git", "destroys", "packages")
+        for risk in ("network", "git", "destroys", "packages", "whole_network")
     )
-    return Assessment(network, git, destroys, packages, _names(acting), _names(parts))
+    online = [part for part in risky if _matches(part, rules["risks"]["network"]["patterns"])]
+    indexes = [kind for kind, index in rules["indexes"].items() if any(_matches(p, index["programs"]) for p in online)]
+    hosts = addresses_in(" ".join(word for part in online for word in part.words))
+    return Assessment(network, git, destroys, packages, _names(acting), _names(parts), whole_network, indexes, hosts)
 
 
 def _matches(part: Part, patterns: list[str], whole: bool = False) -> bool:

@@ -10,22 +10,21 @@ from typing import NamedTuple
 from sai.core.errors import ToolError
 from sai.core.paths import trusted_program
 from sai.core.policy import Policy
-from sai.sandbox import hints, host, secrets
+from sai.sandbox import hints, secrets, variables
 from sai.sandbox.confinement import Confinement
 from sai.sandbox.layout import Access, SandboxUnavailable
 from sai.sandbox.limits import Limits, Watchdog
 from sai.sandbox.output import Output
 from sai.sandbox.process import Launch, Process
+from sai.sandbox.report import Report
 from sai.sandbox.scratch import scratch_folder
 from sai.sandbox.survey import Survey
-
-_SAIS_SECRETS = ("_API_KEY", "_API_TOKEN", "SAI_SERVER_TOKEN")
 
 
 class Runner:
     """`confinement` is None when the user has switched the sandbox off."""
 
-    def __init__(self, policy: Policy, confined: bool, limits: Limits) -> None:
+    def __init__(self, policy: Policy, confined: bool, limits: Limits, overlay: bool) -> None:
         self.policy = policy
         self._limits = limits
         bash = trusted_program("bash", policy.root)
@@ -38,31 +37,32 @@ class Runner:
             try:
                 scratch = cleanup.enter_context(scratch_folder())
                 self.tmp = f"{scratch}/tmp"
-                self.confinement = Confinement(policy, bash, scratch, self.tmp) if confined else None
+                self.confinement = Confinement(policy, bash, scratch, self.tmp, overlay) if confined else None
             except OSError as error:
                 remedy = "TMPDIR and XDG_CACHE_HOME must name writable folders"
                 raise SandboxUnavailable(f"The sandbox cannot start: {error}. {remedy}.") from error
             if self.confinement:
-                cleanup.callback(self.confinement.backend.close)
+                cleanup.callback(self.confinement.close)
             self._cleanup = cleanup.pop_all()
 
     def start(self, command: str, access: Access, limit: int, logged: bool = False) -> "Run":
         log = f"sai-{os.urandom(4).hex()}.log"
-        output = Output(limit, f"{self.tmp}/{log}")
+        self.policy.secrets.add_environment()
+        output = Output(limit, f"{self.tmp}/{log}", self.policy.secrets.blank)
         if logged:
             output.start_log()
-        notes: list[str] = []
+        report = Report()
 
         def prepare() -> contextlib.AbstractContextManager[Launch]:
             if self.confinement:
-                return self.confinement.around(command, access, output, notes)
-            return self._unconfined(output)
+                return self.confinement.around(command, access, report)
+            return self._unconfined()
 
         stores = [self.tmp, self.confinement.cache] if self.confinement else []
         process = Process(self._bash, command, output, prepare, Watchdog(self._limits, access.view, stores))
         self._running.add(process)
         process.ended.add_done_callback(lambda _: self._running.discard(process))
-        return Run(self, command, access, process, output, f"{self.tmp_inside}/{log}", notes)
+        return Run(self, command, access, process, output, f"{self.tmp_inside}/{log}", report)
 
     @property
     def tmp_inside(self) -> str:
@@ -77,11 +77,10 @@ class Runner:
         self._cleanup.close()
 
     @contextlib.contextmanager
-    def _unconfined(self, output: Output) -> Iterator[Launch]:
+    def _unconfined(self) -> Iterator[Launch]:
         """Secret files cannot be masked, but their values are still kept from the model."""
-        output.secrets = secrets.longest_first(secrets.in_files(self._survey.look().secrets))
-        inherited = {name: value for name, value in os.environ.items() if not name.endswith(_SAIS_SECRETS)}
-        yield Launch((), host.plain_environment(self.policy.root, inherited), str(self.policy.root))
+        secrets.learn(self.policy, self._survey.look().secrets)
+        yield Launch((), variables.unconfined(self.policy), str(self.policy.root))
 
 
 class Run(NamedTuple):
@@ -93,7 +92,7 @@ class Run(NamedTuple):
     process: Process
     output: Output
     log: str
-    notes: list[str]
+    report: Report
 
     async def wait(self, seconds: float) -> bool:
         """Whether it ended within that time."""
@@ -125,4 +124,4 @@ class Run(NamedTuple):
             missing = "\n".join(line for line in failure.splitlines() if "No such file" in line)
             found += hints.about_sandbox(failure, bool(exit_code or stages), self.access, policy)
             found += hints.about_paths(f"{self.command}\n{missing}", str(policy.root), confinement.readable)
-        return exit_code, "\n".join(found + self.notes)
+        return exit_code, "\n".join(found + self.report.notes)

@@ -17,8 +17,11 @@ from sai.core.threads import in_thread
 from sai.core.view import View
 from sai.sandbox.layout import Access, SandboxUnavailable
 from sai.sandbox.limits import Limits
+from sai.sandbox.report import Report
 
 if TYPE_CHECKING:
+    from sai.sandbox.network.routes import Routes
+    from sai.sandbox.obstacles import Detective, Obstacle
     from sai.sandbox.runner import Run, Runner
 
 __all__ = ["Access", "Limits", "Outcome", "Sandbox", "SandboxUnavailable", "check_command"]
@@ -37,6 +40,7 @@ class Outcome(NamedTuple):
     hint: str = ""
     breach: str = ""
     """The limit on disk, memory or processes that stopped it, in words."""
+    report: Report | None = None
 
 
 def check_command(command: str) -> None:
@@ -47,12 +51,16 @@ def check_command(command: str) -> None:
 class Sandbox:
     """Nothing is set up before the first command. Any thread or event loop may use it, also after `close`."""
 
-    def __init__(self, policy: Policy, enabled: bool = True, limits: Limits | None = None) -> None:
+    def __init__(
+        self, policy: Policy, enabled: bool = True, limits: Limits | None = None, overlay: bool = True
+    ) -> None:
         self.policy = policy
         self.enabled = enabled
         self.limits = limits or Limits()
+        self.overlay = overlay
         self.jobs: dict[int, Run] = {}
         self._runner: Runner | None = None
+        self._detective: Detective | None = None
         self._release: Callable[[], object] = lambda: None
         self._lock = threading.Lock()
 
@@ -116,7 +124,28 @@ class Sandbox:
         if not run.process.ended.done():
             return Outcome(124, text, timed_out=True)
         exit_code, hint = run.verdict()
-        return Outcome(124 if timed_out else exit_code, text, timed_out, hint, run.process.ended.result().breach)
+        breach = run.process.ended.result().breach
+        return Outcome(124 if timed_out else exit_code, text, timed_out, hint, breach, run.report)
+
+    async def obstacles(self, outcome: Outcome, skipped: bool = False) -> "list[Obstacle]":
+        """What the sandbox kept from a command that failed or skipped tests. `skipped` adds to what its output says."""
+        confinement = self._runner and self._runner.confinement
+        if not (confinement and outcome.report):
+            return []
+        from sai.sandbox.obstacles import Detective, mentions_skips
+
+        skipped = skipped or mentions_skips(outcome.output)
+        if not (outcome.exit_code or skipped):
+            return []
+        self._detective = self._detective or Detective(self.policy, lambda: confinement.readable, confinement.capture)
+        return await in_thread(
+            self._detective.obstacles, outcome.output, bool(outcome.exit_code), skipped, outcome.report
+        )
+
+    @property
+    def routes(self) -> "Routes | None":
+        """The ways into and out of the private network, once a command has run in the sandbox."""
+        return self._runner.confinement.routes if self._runner and self._runner.confinement else None
 
     async def start_job(self, command: str, access: Access) -> int:
         """Start a command that goes on running, and return its number."""
@@ -124,7 +153,7 @@ class Sandbox:
             raise ToolError(f"{MAX_JOBS} jobs are running; stop one first with `kill %N`.")
         runner = await self._ready()
         if runner.confinement:
-            await in_thread(runner.confinement.backend.share_loopback)
+            await in_thread(runner.confinement.routes.share)
         number = len(self.jobs) + 1
         self.jobs[number] = runner.start(command, access, 0, logged=True)
         return number
@@ -133,7 +162,7 @@ class Sandbox:
         """End every command and job, and delete the private /tmp."""
         with self._lock:
             self._release()
-            self._runner = None
+            self._runner = self._detective = None
             self.jobs = {}
 
     async def _ready(self) -> "Runner":
@@ -144,7 +173,7 @@ class Sandbox:
 
         with self._lock:
             if not self._runner:
-                self._runner = Runner(self.policy, self.enabled, self.limits)
+                self._runner = Runner(self.policy, self.enabled, self.limits, self.overlay)
                 self._release = weakref.finalize(self, self._runner.close)
             return self._runner
 

@@ -57,14 +57,6 @@ def learn(policy: Policy, candidates: Iterable[str]) -> list[str]:
     return secret
 
 
-def in_files(paths: Iterable[str]) -> set[str]:
-    return {value for path in paths for value in files.values_in(files.text_of(path))}
-
-
-def longest_first(values: Iterable[str]) -> list[str]:
-    return sorted(filter(None, values), key=len, reverse=True)
-
-
 def in_history(patches: str, policy: Policy, top: str) -> set[str]:
     """From the output of HISTORY_COMMAND, in the repository whose working tree is `top`."""
     values: set[str] = set()

@@ -31,7 +31,7 @@ class StandIns:
     def for_reading(self, repository: Repository, secrets: list[str], capture: Capture) -> list[Mount]:
         """While .git is read-only, a copy of the index does it."""
         index = f"{repository.git_dir}/index"
-        listings = [_pathspecs(repository, secrets)] if secrets else []
+        listings = [pathspecs(repository, secrets)] if secrets else []
         if repository.top != self._root:
             listings.append(":/ ':!.'")
         if not listings or not os.path.isfile(index):
@@ -53,7 +53,7 @@ class StandIns:
         if not secrets:
             return []
         mounts, exclude = [], f"{repository.common}/info/exclude"
-        staged = os.fsdecode(capture(f"git ls-files -zs --full-name -- {_pathspecs(repository, secrets)}"))
+        staged = os.fsdecode(capture(f"git ls-files -zs --full-name -- {pathspecs(repository, secrets)}"))
         for number, (mode, blob, name) in enumerate(re.findall(r"100(\d+) (\w+) 0\t([^\0]+)", staged)):
             path = f"{repository.top}/{name}"
             if path in secrets and not os.path.islink(path):
@@ -74,5 +74,6 @@ class StandIns:
         return str(draft.replace(draft.with_name(name)))
 
 
-def _pathspecs(repository: Repository, paths: list[str]) -> str:
+def pathspecs(repository: Repository, paths: list[str]) -> str:
+    """These paths as arguments that git takes literally."""
     return shlex.join(f":(top,literal){os.path.relpath(path, repository.top)}" for path in paths)

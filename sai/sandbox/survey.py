@@ -16,6 +16,7 @@ class Found(NamedTuple):
     """Absolute paths. `protected` are named .git or .sai; `sealed` are sockets, and folders that cannot be listed."""
 
     secrets: list[str]
+    """Files that by their names may hold secrets."""
     protected: list[str]
     sealed: list[str]
     linked: list[tuple[str, int, int]]
@@ -24,6 +25,8 @@ class Found(NamedTuple):
     """Folders of installed packages, the shallowest first."""
     buried: list[str]
     """Secret files deep in dependency and cache folders."""
+    hidden: list[str]
+    """Folders that the `hide` setting names."""
 
 
 Buried = dict[str, tuple[int, list[str]]]
@@ -88,11 +91,15 @@ class Survey:
                 if entry.name.lower() in READ_ONLY_NAMES:
                     found.protected.append(entry.path)
                 elif entry.is_dir(follow_symlinks=False):
-                    if descend:
+                    if self._policy.is_hidden(prefix + entry.name):
+                        found.hidden.append(entry.path)
+                    elif descend:
                         folders.append(entry.path)
-                elif self._policy.is_secret(prefix + entry.name):
-                    found.secrets.append(entry.path)
-                elif self._links or not entry.is_file(follow_symlinks=False):
+                else:
+                    if self._policy.may_be_secret(prefix + entry.name):
+                        found.secrets.append(entry.path)
+                    if not self._links and entry.is_file(follow_symlinks=False):
+                        continue
                     with contextlib.suppress(FileNotFoundError):
                         status = entry.stat(follow_symlinks=False)
                         if stat.S_ISSOCK(status.st_mode):

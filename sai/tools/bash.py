@@ -1,10 +1,11 @@
 """The `bash` tool: decides what a command gets, asks when that is risky, and has its changes reviewed."""
 
 import re
+from contextlib import closing
 
 from sai.approval import ApprovalRequest, Refused
 from sai.core.errors import ToolError
-from sai.core.events import ToolProgress
+from sai.core.events import Notice, ToolProgress
 from sai.core.messages import Json, ToolSpec
 from sai.sandbox.sandbox import Access, Outcome, Sandbox, check_command
 from sai.tools import jobs
@@ -15,29 +16,50 @@ DEFAULT_SECONDS = 120
 MAX_SECONDS = 3600
 OUTPUT_LIMIT = 24_000
 
-_UNCOPIED = "; undo does not cover .git, installed packages, or ignored data over 200 MB"
-
 _SPEC = ToolSpec(
     "bash",
     "Run a command in a fresh sandboxed shell at the project root. timeout: seconds (120). background: for servers."
-    " network: asks the user.",
-    object_schema({"command": "string"}, {"timeout": "number", "background": "boolean", "network": "boolean"}),
+    " hosts: domains it needs. network: all of it. Both ask the user.",
+    object_schema(
+        {"command": "string"},
+        {
+            "timeout": "number",
+            "background": "boolean",
+            "hosts": {"type": "array", "items": {"type": "string"}},
+            "network": "boolean",
+        },
+    ),
 )
 
 
 def bash_tool(workspace: Workspace, sandbox: Sandbox) -> Tool:
+    """The tool for one conversation."""
+    told: set[str] = set()
+
     async def run(arguments: Json, context: ToolContext) -> ToolOutput:
-        command, background = arguments["command"], bool(arguments.get("background"))
+        from sai.tools.access import HostQuestions, Wishes, authorize
+
+        command = arguments["command"]
         timeout = min(arguments.get("timeout") or DEFAULT_SECONDS, MAX_SECONDS)
         if not command.strip() or not timeout > 0:
             raise ToolError("Give a command, and a timeout above 0 seconds or none.")
         check_command(command)
         if control := re.fullmatch(jobs.CONTROL, command.strip()):
-            return await jobs.control(sandbox, control["stop"])
-        access, writes = await _authorize(command, bool(arguments.get("network")), background, sandbox.enabled, context)
-        if background:
-            return await jobs.start(sandbox, command, access)
+            return await jobs.control(sandbox, control["stop"], context)
+        wishes = Wishes(bool(arguments.get("background")), bool(arguments.get("network")), arguments.get("hosts") or ())
+        with closing(HostQuestions(context.gate, sandbox.policy)) as questions:
+            access = await authorize(command, wishes, sandbox.enabled, sandbox.policy, context.gate, questions.ask)
+            if wishes.background:
+                return await jobs.start(sandbox, command, access, context)
+            outcome, after = await in_the_foreground(command, access, timeout, context)
+        notes = [*await explain(outcome, context), *await jobs.publish(sandbox, context)]
+        parts = (outcome.output.rstrip(), _status(outcome, timeout), outcome.hint, *notes, after.text)
+        text = "\n".join(filter(None, parts))
+        return ToolOutput(text or "(no output)", bool(outcome.exit_code) or after.is_error, after.diff)
 
+    async def in_the_foreground(
+        command: str, access: Access, timeout: float, context: ToolContext
+    ) -> tuple[Outcome, ToolOutput]:
         async def progress(text: str) -> None:
             await context.emit(ToolProgress(context.call_id, text))
 
@@ -47,49 +69,22 @@ def bash_tool(workspace: Workspace, sandbox: Sandbox) -> Tool:
         if access.write:
             from sai.tools.reviewing import run_and_review
 
-            outcome, after = await run_and_review(workspace, command, access, sandbox.mounts_views, start, context)
-        else:
-            outcome = await start(access)
-            after = await _record_refused_write(command, outcome, workspace, context) if writes else ToolOutput("")
-        text = "\n".join(filter(None, (outcome.output.rstrip(), _status(outcome, timeout), outcome.hint, after.text)))
-        return ToolOutput(text or "(no output)", bool(outcome.exit_code) or after.is_error, after.diff)
+            return await run_and_review(workspace, command, access, sandbox.mounts_views, start, context)
+        outcome = await start(access)
+        if access.programs:
+            return outcome, await _record_refused_write(command, outcome, workspace, context)
+        return outcome, ToolOutput("")
+
+    async def explain(outcome: Outcome, context: ToolContext) -> list[str]:
+        """Where the sandbox is why a command failed, the user hears of it once, and the model each time."""
+        sure = [str(each) for each in await sandbox.obstacles(outcome) if each.decides]
+        for text in sure:
+            if text not in told:
+                told.add(text)
+                await context.emit(Notice("warning", f"A command was hindered, because {text}"))
+        return [f"Only the user can mend this, and has been told: {text}." for text in sure]
 
     return Tool(_SPEC, run)
-
-
-async def _authorize(
-    command: str, network: bool, background: bool, confined: bool, context: ToolContext
-) -> tuple[Access, bool]:
-    """The access that the command gets, and whether it may try to write. Raises Refused."""
-    from sai.sandbox.risks import assess
-
-    found = assess(command)
-    if background and (found.git or found.destroys or found.packages):
-        raise ToolError("A background job cannot change the project or .git; run this in the foreground.")
-    # A script that installs, such as `make setup`, can be told only by the model's asking for the network.
-    packages = not background and (found.packages or (network and not found.network))
-    network = network or found.network
-    write = context.gate.may_edit and not background and (bool(found.acting) or not confined)
-    reasons = ["can destroy work"] if found.destroys else []
-    if not confined:
-        unseen = ", and what it changes cannot be reviewed or undone" if background else _UNCOPIED
-        reasons.append(f"runs with no sandbox, so it can do all that you can{unseen}")
-    if confined and network:
-        reasons.append("gets the network, this machine's own services included")
-    if confined and packages:
-        reasons.append("may change installed packages")
-    if confined and found.git:
-        reasons.append("gets to read the whole repository and write to .git, except hooks and config")
-    if reasons:
-        names = (found.acting if confined else found.parts) or found.parts or [command]
-        if confined and network and not found.network:
-            # A rule or an "always" that was given for another risk must not come to cover the network.
-            form = "network: {}" if found.git or found.destroys or found.packages else "{} (network)"
-            names = [form.format(name) for name in names]
-        description = f"run `{command}`, which {'; '.join(reasons)}"
-        await context.gate.require(ApprovalRequest("command", description, names=names, destroys=found.destroys))
-    # No review follows a job, so it cannot write.
-    return Access(write, network, found.git, packages, caches=background and context.gate.may_edit), bool(found.acting)
 
 
 async def _record_refused_write(

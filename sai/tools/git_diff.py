@@ -1,5 +1,7 @@
 """The working diff, for a specialist who reviews it."""
 
+import re
+
 from sai.core.errors import ToolError
 from sai.sandbox.sandbox import Access, Sandbox
 
@@ -13,7 +15,8 @@ while IFS= read -r key; do [[ $key ]] && override "$key" ""; done <<<"$filters"
 override core.fsmonitor ""
 override core.hooksPath /dev/null
 
-show() { git diff --no-color --no-ext-diff --no-textconv --ignore-submodules=dirty --submodule=short "$@"; }
+show() { git -c core.quotePath=false diff --src-prefix=a/ --dst-prefix=b/ --no-color --no-ext-diff --no-textconv \
+  --ignore-submodules=dirty --submodule=short "$@"; }
 paths=(. ':(exclude,glob,icase)**/*.env' ':(exclude,glob,icase)**/.env.*')
 show --relative "$(git rev-parse -q --verify HEAD || git hash-object -t tree /dev/null)" -- "${paths[@]}"
 git ls-files -z --others --exclude-standard -- "${paths[@]}" | while IFS= read -r -d '' file; do
@@ -25,6 +28,13 @@ done
 async def working_diff(sandbox: Sandbox) -> str:
     """Staged, unstaged and new files against HEAD; empty outside a repository, or where no command can run."""
     try:
-        return (await sandbox.run(_SCRIPT, Access(), 30, limit=_LIMIT)).output
+        diff = (await sandbox.run(_SCRIPT, Access(), 30, limit=_LIMIT)).output
     except ToolError:
         return ""
+    return "".join(each for each in re.split(r"(?m)^(?=diff --git )", diff) if not _is_about_a_secret(each, sandbox))
+
+
+def _is_about_a_secret(diff: str, sandbox: Sandbox) -> bool:
+    """A tracked one is not masked, and with the sandbox off none is."""
+    names = re.match(r'diff --git "?a/(.+?)"? "?b/(.+?)"?\n', diff)
+    return bool(names and any(map(sandbox.policy.is_secret, names.groups())))

@@ -42,7 +42,7 @@ async def run_and_review(
         if could_not_rename:
             workspace.renaming_commands.add(command)
         # Nothing has left the view, so it can start afresh, unless it could act on git or the network.
-        if not could_not_rename or access.git or access.network:
+        if not could_not_rename or access.git or access.network or access.reach:
             output = await _Review(workspace, work, command, access, context).run()
             advice = "\nA folder could not be renamed. Run the same command again, and it can." * could_not_rename
             return outcome, output._replace(text=(output.text + advice).strip())
@@ -159,8 +159,9 @@ class _Review:
         changes = self.work.changes("packages")
         if self.access.packages or self.work.stage.in_place:
             return []
-        if changes:
-            await self._warn(f"Only an approved install may change packages. Not applied: {_named(changes)}.")
+        # TypeScript leaves these beside the tools that call it, which is nobody's attempt to install.
+        if named := [change for change in changes if not change.path.endswith(".tsbuildinfo")]:
+            await self._warn(f"Only an approved install may change installed packages. Not applied: {_named(named)}.")
             self.notes.append("To keep them, run the package manager itself, or ask with network=true.")
         return changes
 

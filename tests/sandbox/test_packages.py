@@ -99,8 +99,7 @@ def test_tools_and_dev_servers_get_caches_that_last_and_that_the_host_never_read
     results(project, call("bash", command="cd web/node_modules; echo one > .cache/a; echo two > .vite/a"))
     serve = "cd web; echo three > .next/a; cat node_modules/.cache/a node_modules/.vite/a .next/a; touch source"
     [told] = results(project, call("bash", command=serve, background=True))
-    assert "one\ntwo\nthree\n" in told
-    assert "in one command" in told
+    assert "one\ntwo\nthree" in told
     assert sorted(str(each.relative_to(project)) for each in project.rglob("*") if each.is_file()) == sorted(PACKAGES)
 
 

@@ -2,22 +2,29 @@
 
 import argparse
 import asyncio
+import sys
+from collections import Counter
 from contextlib import closing
 
 from sai.agent.project import Project
+from sai.checks.outside import differences, run_outside
+from sai.checks.run import CheckRun
 from sai.cli.options import add_agent_options, settings_from
 from sai.config.models import llm_from
 from sai.config.settings import Settings
 from sai.core.errors import ModelError, SaiError
 from sai.core.events import Event
+from sai.core.grants import remember
 from sai.core.messages import Message, Prompt
 from sai.core.text import counted, printable
+from sai.sandbox.obstacles import Obstacle
 from sai.tools.mcp import McpServers
 
 ROOMY_WINDOW = 16_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--outside", action="store_true", help="also run the check with no sandbox, and compare")
     add_agent_options(parser)
 
 
@@ -32,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
             _views(project),
             _model(settings),
             _mcp(project, settings),
-            _check(project, settings),
+            _check(project, settings, args.outside),
         )
         healthy = [asyncio.run(probe) for probe in probes]
         return 0 if all(healthy) else 1
@@ -90,16 +97,62 @@ async def _mcp(project: Project, settings: Settings) -> bool:
     return _say("FAIL", "mcp", "\n".join(faults)) if faults else _say("ok", "mcp", counted(len(tools), "tool"))
 
 
-async def _check(project: Project, settings: Settings) -> bool:
+async def _check(project: Project, settings: Settings, outside: bool) -> bool:
     if not (verifier := project.verifier(settings, writable=True)):
         return _say("note", "check", "switched off, so every change is unverified")
-    run = await verifier.run()
-    if run is None:
+    runs = await verifier.runs()
+    if not runs:
         return _say("note", "check", 'none found, so changes are unverified; set check = "..." in .sai/config.toml')
+    healthy = [_say_how_it_went(run) for run in runs]
+    causes = [each for run in runs for each in run.obstacles if each.decides]
+    is_in_doubt = project.sandbox.enabled and any(run.has_skips or not run.passed for run in runs)
+    question = "Run the check outside the sandbox too, in the real folder and with all your rights, and compare?"
+    if outside or (is_in_doubt and _says_yes(question)):
+        for run in runs:
+            found = await _compare(run, project, settings.check_timeout)
+            healthy.append(found is None)
+            causes += found or []
+    for cause in {each.grant: each for each in causes}.values():
+        if _says_yes(f"Save this for the project: {cause.wish}?"):
+            remember(project.root, cause.grant)
+            _say("note", "settings", f"saved {cause.grant}; `sai trust --revoke` forgets it")
+    return all(healthy)
+
+
+def _say_how_it_went(run: CheckRun) -> bool:
+    if causes := [str(each) for each in run.obstacles if each.decides]:
+        return _say("FAIL", "check", "\n".join([f"{run.suite} is hindered by the sandbox:", *causes]))
     if run.problem:
-        return _say("FAIL", "check", f"{verifier.command}: {run.problem}; install what it needs, or set --check")
-    failing = f"runs, and {counted(len(run.failing), 'test')} failed" if run.failing else "runs, and fails"
-    return _say("ok", "check", f"{verifier.command} {'passes' if run.passed else failing}")
+        return _say("FAIL", "check", f"{run.suite}: {run.problem}; install what it needs, or set --check")
+    if run.passed:
+        return _say("ok", "check", f"{run.suite} passes")
+    failing = f"{run.suite} runs, and {counted(len(run.failing), 'test')} failed"
+    advice = f"{failing}; `sai doctor --outside` tells whether the sandbox is why"
+    return _say("note" if run.obstacles else "ok", "check", "\n".join([advice, *map(str, run.obstacles)]))
+
+
+async def _compare(inside: CheckRun, project: Project, timeout: float) -> list[Obstacle] | None:
+    """None if the two runs agree, else the causes that are known."""
+    found = differences(inside, await run_outside(inside, project.policy, timeout))
+    if not found:
+        _say("ok", "outside", f"{inside.suite} gives the same results there")
+        return None
+    # Many tests often differ for one cause.
+    shown: Counter[object] = Counter()
+    lines = []
+    for each in found:
+        shown[each.cause or each.message] += 1
+        lines += [str(each)] if shown[each.cause or each.message] <= 3 else []
+    more = [f"and {len(found) - len(lines):,} more, for the same causes"] if len(found) > len(lines) else []
+    _say("FAIL", "outside", "\n".join([*lines, *more]))
+    return [each.cause for each in found if each.cause]
+
+
+def _says_yes(question: str) -> bool:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        return False
+    print(printable(f"{question} [y/N] "), end="", flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _say(status: str, subject: str, text: str) -> bool:

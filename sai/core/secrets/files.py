@@ -75,6 +75,11 @@ def is_dotenv(name: str) -> bool:
     return bool(re.fullmatch(_DOTENV, name))
 
 
+def is_key(path: str) -> bool:
+    """Whether this is named as a key or a store of keys is."""
+    return bool(re.fullmatch(r"(?i).+\.(pem|key|p8|p12|pfx|jks|keystore)|id_[\w-]+", os.path.basename(path)))
+
+
 def may_hold_secrets(path: str) -> bool:
     """By its project-relative path alone. If so, `holds_secrets` has the last word."""
     name = path.rpartition("/")[2]
@@ -161,10 +166,11 @@ def values_in(text: str) -> set[str]:
 
 
 def marked_values_in(text: str) -> set[str]:
-    """What to blank, given any other file: only values under a name such as `password`."""
+    """What to blank, given any other file: only what is plainly marked as a password or a token."""
     assignments = re.finditer(_ASSIGNMENT, text[:_MOST_SEARCHED])
     named = (piece for match in assignments for piece in pieces(match[0]) if has_secret_name(piece.name))
-    return {value for piece in named for value in _if_secret(piece.name, piece.value.rstrip(",").strip('"'))}
+    values = {value for piece in named for value in _if_secret(piece.name, piece.value.rstrip(",").strip('"'))}
+    return values | set(filter(_is_distinctive, credentials_in(text[:_MOST_SEARCHED])))
 
 
 def values_of(name: str, value: str) -> set[str]:
