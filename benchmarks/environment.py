@@ -1,0 +1,76 @@
+"""Do a project's tests give the same results in the sandbox as outside it, and how much longer do they take?
+
+    python benchmarks/environment.py FOLDER [--runs N] [--check CMD] [--env NAME] [--service HOST:PORT] ...
+
+Start it from the shell in which the tests work. They also run with no sandbox, so use it only on code that you trust.
+Results are compared test by test. The time outside is that of the bare command. The time inside is that of sai's whole
+check, with a new sandbox and view each time. Each time is the best of N.
+"""
+
+import argparse
+import asyncio
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import closing
+
+from sai.agent.project import Project
+from sai.checks.outside import differences, run_outside
+from sai.cli.options import add_agent_options, settings_from
+
+
+async def inside(folder, settings):
+    """Each suite's run, and the seconds that all of them took."""
+    start = time.perf_counter()
+    with closing(Project(folder, settings)) as project:
+        verifier = project.verifier(settings, writable=True)
+        runs = await verifier.runs() if verifier else []
+        return runs, time.perf_counter() - start, project.policy
+
+
+def bare(runs, root):
+    """Whether each suite's own command succeeds, and the seconds that all of them took."""
+    start = time.perf_counter()
+    commands = [(["bash", "-o", "pipefail", "-c", run.suite.command], root / run.suite.folder) for run in runs]
+    done = [subprocess.run(line, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True) for line, cwd in commands]
+    return [each.returncode == 0 for each in done], time.perf_counter() - start
+
+
+async def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder")
+    parser.add_argument("--runs", type=int, default=2, choices=range(1, 21), metavar="N")
+    parser.set_defaults(profile=None)
+    add_agent_options(parser)
+    args = parser.parse_args()
+    settings = settings_from(args)
+
+    times_inside, times_outside = [], []
+    for _ in range(args.runs):
+        runs, seconds, policy = await inside(args.folder, settings)
+        if not runs:
+            sys.exit("No check was found; name one with --check.")
+        succeeded, bare_seconds = bare(runs, policy.root)
+        times_inside.append(seconds)
+        times_outside.append(bare_seconds)
+
+    found = []
+    for run, bare_success in zip(runs, succeeded, strict=True):
+        found += differences(run, await run_outside(run, policy, settings.check_timeout))
+        if run.passed != bare_success:
+            found.append(f"`{run.suite}` {'passes' if bare_success else 'fails'} as a bare command, and not inside")
+        if run.problem:
+            found.append(f"`{run.suite}` shows nothing: {run.problem}")
+    statuses = Counter(case.status for run in runs for case in run.cases.values())
+    counts = ", ".join(f"{number:,} {status}" for status, number in statuses.most_common())
+    here, there = min(times_inside), min(times_outside)
+    times = f"{there:.2f} s outside | {here:.2f} s inside | {here / there:.2f} times"
+    print("differs" if found else "same", counts, times, sep=" | ")
+    for line in found[:20]:
+        print(f"  {line}")
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(asyncio.run(main()))
