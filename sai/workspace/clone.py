@@ -67,6 +67,8 @@ class _Mirrored(Stage):
             return False
         if self.policy.holds_packages(path):
             return not self.needs.packages
+        if self._kinds.of_folder(path.rpartition("/")[0]) != "source":
+            return False  # It was measured with the folder around it.
         is_source = self._kinds.of_folder(path) == "source" and not self._ignore.matches(f"{path}/")
         return not is_source and _is_large(self.root / path)
 
@@ -104,6 +106,7 @@ class Clone(_Mirrored):
                 continue
             self._stand_in_for(path)
             (writable if self._is_built(path) else read_only).append(path)
+        self.mirror.close_folders()
         folder = str(self.written.root)
         self.view = View(folder, folder, read_only=self._absolute(read_only), writable=self._absolute(writable))
         if not self.needs.mounted:
@@ -120,6 +123,7 @@ class Clone(_Mirrored):
             if place.is_symlink() or not place.is_dir():
                 place.unlink(missing_ok=True)
                 place.mkdir()
+            place.chmod(place.stat().st_mode | stat.S_IRWXU)
         system.remove_tree(self.written.root / path)
         real = f"{self.root}/{path}"
         self.view = self.view._replace(read_only=[each for each in self.view.read_only if each != real])
@@ -158,6 +162,7 @@ class InPlace(_Mirrored):
         for path, status in self.mirror.left_out.items():
             # An empty stand-in, so that it is met when the folder around it is compared.
             (Path.mkdir if stat.S_ISDIR(status.st_mode) else Path.touch)(self.original.root / path)
+        self.mirror.close_folders()
         unkept = [path for path in self.mirror.left_out if not self._is_built(path)]
         self.view = View(str(self.root), str(self.root), (), self._absolute(unkept))
         self.started = time.time_ns()

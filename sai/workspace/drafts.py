@@ -1,6 +1,5 @@
 """Replacing a path in one step. The new version waits beside it as a draft, and the two change places."""
 
-import errno
 import os
 import sys
 import zlib
@@ -50,7 +49,7 @@ class Drafts:
             try:
                 os.rename(source, draft, dst_dir_fd=folder)
             except OSError as error:
-                if error.errno != errno.EXDEV:
+                if error.errno not in system.NOT_RENAMEABLE:
                     raise
                 system.copy_tree(source, self.location(path))
         for name in _attributes(self.location(path)):

@@ -24,7 +24,7 @@ _BUILD_FILES = (
     *("Cargo.toml", "pom.xml", "build.gradle", "build.gradle.kts", "package.json", "pyproject.toml", "setup.py"),
     *("CMakeLists.txt", "Makefile", "meson.build"),
 )
-_ARTIFACTS = (".o", ".obj", ".a", ".so", ".dylib", ".class", ".jar", ".whl", ".tsbuildinfo", ".coverage")
+_ARTIFACTS = (".pyc", ".o", ".obj", ".a", ".so", ".dylib", ".class", ".jar", ".whl", ".tsbuildinfo", ".coverage")
 _RUN_BY_THE_HOST = frozenset(
     {
         *(".git", ".sai", ".envrc", ".vscode", ".idea", ".devcontainer", ".husky", ".githooks", ".gitmodules"),
@@ -43,6 +43,14 @@ def is_sensitive(path: str) -> bool:
 def is_artifact(path: str) -> bool:
     """Whether this is a compiled file, which nobody wrote by hand."""
     return path.endswith(_ARTIFACTS) or ".egg-info/" in path
+
+
+def _may_lose_notes(change: Change) -> bool:
+    """People do leave files at the top of a `target` folder, though all below it is the build tool's."""
+    folder, _, name = change.path.rpartition("/")
+    if change.is_structural:
+        return name == "target" and not change.after
+    return name_of(folder) == "target" and bool(change.before) and not name.startswith((".", "CACHEDIR"))
 
 
 class Kinds:
@@ -76,14 +84,12 @@ class Kinds:
         else:
             kind = self.of_folder(path.rpartition("/")[0])
         if kind != "source":
-            return kind
+            return "output" if kind == "cache" and _may_lose_notes(change) else kind
         if name.lower() in READ_ONLY_NAMES:
             return "guarded"
         if change.after and change.after.kind == "link" and self._holds_packages(path, name):
             return "packages"
-        if name.endswith(".pyc"):
-            return "cache"
-        return "output" if self._is_loose_output(change, is_new) else "source"
+        return "output" if name.endswith(".pyc") or self._is_loose_output(change, is_new) else "source"
 
     def _own_kind(self, path: str, name: str) -> Kind:
         if name.lower() in READ_ONLY_NAMES:

@@ -41,16 +41,18 @@ class Mirror:
         self.left_out: dict[str, os.stat_result] = {}
         self._index_file = folder / "index.json"
         self._index: dict[str, Signatures] = {}
+        self._closed: dict[str, int] = {}
         with suppress(OSError, ValueError):  # Without it, everything is copied again.
             saved = json.loads(self._index_file.read_bytes())
             if saved["version"] == VERSION:
                 self._index = {path: Signatures(*pair) for path, pair in saved["paths"].items()}
 
     def update(self, leaves_out: Callable[[str, os.stat_result], bool]) -> None:
-        """Make the copy the same as the project, whatever has happened to either."""
+        """Make the copy the same as the project, whatever has happened to either. Then call `close_folders`."""
         self.copy.root.mkdir(exist_ok=True)
         self.copy.root.chmod(self.project.root.stat().st_mode | 0o700)
         wanted = self.survey(leaves_out)
+        self._closed = {path: each.st_mode for path, each in wanted.items() if _is_closed_folder(each)}
         earlier, self._index = self._index, self._remove_stale(wanted)
         missing = {path: status for path, status in wanted.items() if path not in self._index}
         self._require_room(sum(status.st_size for status in missing.values()))
@@ -66,6 +68,12 @@ class Mirror:
             unfinished = self._index_file.with_suffix(".part")
             unfinished.write_text(json.dumps({"version": VERSION, "paths": self._index}))
             unfinished.replace(self._index_file)
+
+    def close_folders(self) -> None:
+        """Give read-only folders their modes, once all that belongs in them is there."""
+        for path, mode in self._closed.items():
+            with suppress(FileNotFoundError):
+                os.chmod(self.copy.root / path, mode)
 
     def survey(self, leaves_out: Callable[[str, os.stat_result], bool]) -> dict[str, os.stat_result]:
         """What is to have a copy, each folder before its contents."""
@@ -93,7 +101,7 @@ class Mirror:
                 path, known = folder + name, self._index.get(folder + name)
                 unseen.pop(path, None)
                 if known and known.copy == _FOLDER and stat.S_ISDIR(status.st_mode):
-                    if status.st_mode & 0o500 != 0o500 or _mode_in(other, path) != status.st_mode:
+                    if _is_closed_folder(status) or _mode_in(other, path) != status.st_mode:
                         yield Touched(path, whole=False)
                     folders.append(f"{path}/")
                 elif not (known[field] == signature(status) if known else is_as_left(path, status)):
@@ -109,8 +117,8 @@ class Mirror:
                 path = folder + name
                 known, original = self._index.get(path), wanted.get(path)
                 if original and stat.S_ISDIR(original.st_mode) and stat.S_ISDIR(status.st_mode):
-                    if status.st_mode != original.st_mode:
-                        os.chmod(self.copy.root / path, original.st_mode)
+                    if status.st_mode != original.st_mode | stat.S_IRWXU:
+                        os.chmod(self.copy.root / path, original.st_mode | stat.S_IRWXU)
                     kept[path] = Signatures(_FOLDER, _FOLDER)
                     folders.append(f"{path}/")
                 elif known and original and known == (signature(original), signature(status)):
@@ -123,7 +131,7 @@ class Mirror:
         source, target = f"{self.project.root}/{path}", f"{self.copy.root}/{path}"
         if stat.S_ISDIR(status.st_mode):
             os.mkdir(target)
-            os.chmod(target, status.st_mode)
+            os.chmod(target, status.st_mode | stat.S_IRWXU)
             return Signatures(_FOLDER, _FOLDER)
         is_settled = not changed_since(status, time.time_ns() - _TICK_NS)
         if stat.S_ISFIFO(status.st_mode):
@@ -150,6 +158,10 @@ def _listing(folder: Path, bytecode: bool = False) -> Iterator[tuple[str, os.sta
             if bytecode or entry.name != "__pycache__":
                 with suppress(FileNotFoundError):
                     yield entry.name, entry.stat(follow_symlinks=False)
+
+
+def _is_closed_folder(status: os.stat_result) -> bool:
+    return stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_IRWXU != stat.S_IRWXU
 
 
 def _mode_in(tree: Tree, path: str) -> int | None:

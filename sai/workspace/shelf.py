@@ -1,6 +1,5 @@
 """What undo keeps without reading it: large files, build output and whole folders of packages."""
 
-import errno
 import os
 from pathlib import Path
 
@@ -34,7 +33,7 @@ class Shelf:
         try:
             os.rename(source, place)
         except OSError as error:
-            if error.errno != errno.EXDEV:
+            if error.errno not in system.NOT_RENAMEABLE:
                 raise
             self._copy(source, place)
         self.added_bytes += system.size_of(place)

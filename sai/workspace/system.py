@@ -16,6 +16,8 @@ from typing import Any
 _EXCHANGE = 2
 _NO_REPLACE = 4 if sys.platform == "darwin" else 1
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
+NOT_RENAMEABLE = (errno.EXDEV, errno.EACCES)
+"""A thing on another disk, or in a read-only folder, can still be copied."""
 _MOST_SYNCED_SINGLY = 32
 
 

@@ -130,8 +130,8 @@ class Work:
                 change.after = State("file", 0, "written after the crash")  # So undo reports a conflict.
         self.settle(() if self.stage.in_place else self._found.changes)
 
-    def keep_by_products(self, is_report: Callable[[str], bool]) -> None:
-        """After a run of sai's own, apply only the tools' caches and these reports. Undo has no part in them."""
+    def by_products(self, is_report: Callable[[str], bool]) -> list[Step]:
+        """What a run of sai's own may leave: the tools' caches and these reports. Undo has no part in them."""
 
         def is_wanted(path: str) -> bool:
             return self._kinds.of_folder(path) == "cache" or is_report(path)
@@ -139,8 +139,7 @@ class Work:
         self.collect(is_wanted)
         others = [*self.changes("source"), *self.changes("output")]
         reports = [each for each in others if each.after and is_report(each.path)]
-        if steps := [(change, None) for change in (*self._caches(), *reports)]:
-            self._history.apply(self._request, steps, self.stage.written)
+        return [(change, None) for change in (*self._caches(), *reports)]
 
     def _taken(self, refused: Collection[Change]) -> list[Change]:
         unwanted = {change.path for change in refused}

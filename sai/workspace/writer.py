@@ -29,6 +29,11 @@ from sai.workspace.views import Views, Way
 from sai.workspace.work import Work
 
 T = TypeVar("T")
+_REFUSED_BY_AN_OVERLAY = r"""(?x)
+      cross-device\ link | \bEXDEV\b  # Renaming a folder.
+    | \bmv:\ cannot\ remove           # `mv` copies instead, which fails if the folder holds a read-only node_modules.
+    | (?i:value\ too\ large\ for\ defined\ data\ type)  # Changing a file of another user or group.
+"""
 
 
 class Occasion(NamedTuple):
@@ -136,10 +141,10 @@ class Writer:
         try:
             work = await unbroken(start)
             yield work.view
-            if reports is not None:
+            if reports is not None and (steps := await unbroken(work.by_products, is_report)):
                 async with self._lock:
                     with suppress(ToolError):  # A cold cache is no reason to lose the result.
-                        await unbroken(work.keep_by_products, is_report)
+                        await unbroken(self.history.apply, request, steps, work.stage.written)
         finally:
             await unbroken(cleanup.close)
 
@@ -207,11 +212,8 @@ class Writer:
 
 
 def needs_a_clone(view: View, output: str) -> bool:
-    """Whether a run's output says that it tried to rename a folder, which an unprivileged overlay refuses.
-
-    `mv` copies instead, and fails only where the folder holds something read-only, such as node_modules.
-    """
-    return bool(view.mount) and bool(re.search(r"cross-device link|\bEXDEV\b|\bmv: cannot remove", output))
+    """Whether a run's output says that it met something that an unprivileged overlay refuses."""
+    return bool(view.mount) and bool(re.search(_REFUSED_BY_AN_OVERLAY, output))
 
 
 async def unbroken(function: Callable[..., T], *arguments: Any) -> T:

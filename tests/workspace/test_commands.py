@@ -184,21 +184,25 @@ async def test_caches_and_build_output_cause_no_prompt(project, desk_for, way):
     desk = desk_for(project, lambda request: False, way=way)
     for run in "12":
         await desk.shell(
-            "mkdir -p .mypy_cache node_modules/.vite target build dist;"
-            f"echo {run} | tee .mypy_cache/m node_modules/.vite/i.js target/t build/app m.pyc dist/app.js a.log"
+            "mkdir -p .mypy_cache node_modules/.vite target/debug build dist;"
+            f"echo {run} | tee .mypy_cache/m node_modules/.vite/i.js target/debug/t build/app m.pyc dist/app.js a.log"
         )
-    assert {(project / name).read_text() for name in ("target/t", "build/app", "node_modules/.vite/i.js")} == {"2\n"}
-    await desk.shell("rm -r target")
-    assert (desk.asked, desk.changed(), (project / "target").exists()) == ([], [], False)
+    assert {(project / name).read_text() for name in ("target/debug/t", "build/app", "node_modules/.vite/i.js")} == {
+        "2\n"
+    }
+    await desk.shell("rm -r .mypy_cache")
+    assert (desk.asked, desk.changed(), (project / ".mypy_cache").exists()) == ([], [], False)
     assert not desk.undo()
 
 
 async def test_what_a_command_replaced_in_a_build_folder_is_named_by_undo(project, desk_for, way):
     write_files(project, {".gitignore": "dist/\n", "dist/notes.txt": "mine", "dist/app.js": "1"})
+    write_files(project, dict.fromkeys(["Cargo.toml", "target/notes", "java/pom.xml", "java/target/a/b"], "mine"))
     desk = desk_for(project, lambda request: False, way=way)
     start = desk.picture()
-    await desk.shell("rm dist/notes.txt; echo 2 | tee dist/app.js dist/new.js")
-    assert (desk.asked, desk.undo().restored, desk.picture()) == ([], ["dist/app.js", "dist/notes.txt"], start)
+    await desk.shell("rm -r dist/notes.txt target/notes java/target; echo 2 | tee dist/app.js dist/new.js")
+    assert desk.undo().restored == ["dist/app.js", "dist/notes.txt", "java/target", "target/notes"]
+    assert (desk.asked, desk.picture()) == ([], start)
 
 
 async def test_source_in_a_folder_called_build_and_ignored_data_are_shown(project, desk_for, way):
@@ -242,6 +246,13 @@ async def test_without_overlays_what_has_no_copy_is_read_only(project, desk_for,
     assert {name: (project / name).read_text() for name in large} == large
     assert (desk.changed(), (project / "build/new").exists()) == (["a"], True)
     assert not any(b"A=mine" in file.read_bytes() for file in home.rglob("*") if file.is_file())
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another group")
+async def test_a_file_of_another_group_can_be_changed_and_keeps_it(desk):
+    os.chown(write_files(desk.root, {"shared": "1"}) / "shared", 0, 12345)
+    await desk.shell("echo 2 > shared")
+    assert ((desk.root / "shared").read_text(), (desk.root / "shared").stat().st_gid) == ("2\n", 12345)
 
 
 async def test_a_hard_link_lets_no_write_out_and_its_parting_is_told(project, desk_for, private_way, home):

@@ -40,11 +40,13 @@ async def test_the_old_files_are_shown_at_the_projects_path(project, desk_for, w
 async def test_what_a_run_writes_is_thrown_away_but_for_caches_and_reports(project, desk_for, way):
     desk = desk_for(write_files(project, {"a": "1", "b": "1", "Cargo.toml": ""}), way=way, reports=["out/*.xml"])
     await desk.use("write", path="a", content="2")
-    trials = trials_of(desk, "mkdir -p out target; cat a | tee litter out/junit.xml out/log target/built; rm b")
+    trials = trials_of(
+        desk, "mkdir -p out target/debug; cat a | tee litter out/junit.xml out/log target/debug/built; rm b"
+    )
     assert (await trials.run(30)).passed
     assert (await trials.baseline(30)).passed
     files = {path: content for path, (_, content) in desk.picture().items() if content}
-    assert files == {"a": b"2", "b": b"1", "out/junit.xml": b"2", "target/built": b"2"}
+    assert files == {"a": b"2", "b": b"1", "out/junit.xml": b"2", "target/debug/built": b"2"}
     assert desk.changed() == ["a"]
 
 
@@ -67,11 +69,11 @@ async def test_the_user_goes_on_working_while_the_old_code_is_tested(project, de
 
 
 async def test_a_build_tool_never_takes_one_versions_output_for_the_others(project, desk_for, way):
-    rule = "target/a: a\n\t@mkdir -p target; cp a target/a\n"
+    rule = "target/debug/a: a\n\t@mkdir -p target/debug; cp a $@\n"
     desk = desk_for(write_files(project, {"Makefile": rule, "Cargo.toml": "", "a": "old"}), way=way)
     await desk.use("write", path="a", content="new")
     for _ in range(2):
-        trials = trials_of(desk, "sleep 0.02; make -s; cat target/a; sleep 0.02")
+        trials = trials_of(desk, "sleep 0.02; make -s; cat target/debug/a; sleep 0.02")
         assert ((await trials.run(30)).output, (await trials.baseline(30)).output) == ("new", "old")
 
 
