@@ -188,8 +188,7 @@ class Request:
 
             built_in = [*built_in, *delegation_tools(agent)]
         toolbox = Toolbox(await agent.equipment.added_to(built_in, self.emit), self.context)
-        system = self.secrets.blank(agent.full_system_prompt)
-        frame = Prompt(system, (), toolbox.specs, shape.schema if shape else None)
+        frame = Prompt(agent.full_system_prompt, (), toolbox.specs, shape.schema if shape else None)
         models = agent.equipment.models(agent.llm, self.specialist)
         caller = Caller(models, frame, agent.conversation, self.budget, self.emit)
         agent.conversation.add(await self._opening(models[0]))
