@@ -39,7 +39,7 @@ class _Parser(argparse.ArgumentParser):
 def main() -> NoReturn:
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # An import can swallow or garble an interrupt.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(50_000)  # Imports make many objects and almost no garbage.
+    gc.set_threshold(100_000)  # Imports make many objects and almost no garbage, and one pass over them takes 20 ms.
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Under PYTHONUNBUFFERED, a write that a signal interrupts would silently lose its end.
         sys.stdout = os.fdopen(
