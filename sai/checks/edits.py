@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sai.checks.cases import Case
@@ -67,6 +67,7 @@ class Edits:
     """The tests whose source differs in these changes."""
 
     def __init__(self, changes: Sequence[Change]) -> None:
+        self._changes = changes
         self._by_name: dict[str, dict[str, Edit]] = defaultdict(dict)
         for change in changes:
             new = _blocks(change.new_text() or "")
@@ -78,6 +79,12 @@ class Edits:
     def remove_lines(self) -> bool:
         """Whether any test has lost or altered a line."""
         return any(not edit.only_adds for edits in self._by_name.values() for edit in edits.values())
+
+    def transplanted(self, cases: Collection[Case]) -> dict[str, str]:
+        """The old text of each file that holds some of these tests, with only those in their new form."""
+        names = {case.name for case in cases}
+        paths = {path for name in names for path, edit in self._by_name.get(name, {}).items() if edit.new}
+        return {change.path: _transplanted(change, names) for change in self._changes if change.path in paths}
 
     def of(self, case: Case) -> Edit | None:
         """None if its source is as it was, or was not found."""
@@ -132,14 +139,31 @@ def _is_assertion(line: str) -> bool:
 
 
 def _blocks(text: str) -> dict[str, list[str]]:
-    """Each function or titled test with its decorators, found by indentation. Namesakes share one entry."""
+    """The stripped lines of each test. Namesakes share one entry."""
     lines = text.split("\n")
-    found: dict[str, list[str]] = defaultdict(list)
+    return {
+        name: [line.strip() for span in spans for line in lines[span] if line.strip()]
+        for name, spans in _spans(lines).items()
+    }
+
+
+def _spans(lines: Sequence[str]) -> dict[str, list[slice]]:
+    """Where each function or titled test is, with its decorators. It is found by indentation."""
+    found = defaultdict(list)
     for number, line in enumerate(lines):
         if start := _START.match(line[:300]):
-            block = lines[_first_line(lines, number) : _end(lines, number)]
-            found[start["function"] or start["title"]] += filter(None, map(str.strip, block))
+            found[start["function"] or start["title"]].append(slice(_first_line(lines, number), _end(lines, number)))
     return found
+
+
+def _transplanted(change: Change, names: Collection[str]) -> str:
+    old, new = ((text or "").split("\n") for text in (change.old_text(), change.new_text()))
+    before, after = _spans(old), _spans(new)
+    paired = [name for name in names if len(before.get(name, ())) == len(after.get(name, ()))]
+    pairs = [pair for name in paired for pair in zip(before.get(name, ()), after.get(name, ()), strict=True)]
+    for was, now in sorted(pairs, key=lambda pair: -pair[0].start):
+        old[was] = new[now]
+    return "\n".join(old)
 
 
 def _first_line(lines: Sequence[str], number: int) -> int:

@@ -46,6 +46,18 @@ class Experiments:
         program = [change for change in self.changes if change.path not in self.suspects.paths]
         return await self._at_least(cases, Variant(program, self.suspects.new_inline_tests()))
 
+    async def passing_alone(self, cases: Collection[Case]) -> set[str]:
+        """Which of these pass on the old program when nothing but their own source is new.
+
+        One new import or test can keep a whole file or package from loading there, whatever the others assert.
+        """
+        cases = [case for case in cases if (edit := self.edits.of(case)) and edit.new]
+        if not cases:
+            return set()
+        texts = self.edits.transplanted(cases)
+        run = await self._at_least(cases, Variant([each for each in self.changes if each.path not in texts], texts))
+        return {case.id for case in cases if run.status_of(case) == "passed"}
+
     async def flaky_among(self, cases: Collection[Case], under_old_tests: bool = False) -> set[str]:
         """Which of these failures pass when nothing has changed."""
         variant = (self._under_old_tests if under_old_tests else Variant())._replace(is_rerun=True)

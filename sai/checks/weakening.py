@@ -171,12 +171,15 @@ class _Comparison:
         if not all(forms.values()):
             wanted += [case for form in self.added.values() for case in form]
         old_program = await self.experiments.old_program(wanted) if wanted else self.now
+        unloaded = [case for case in wanted if old_program.status_of(case) == "unloaded"]
+        loose = await self.experiments.passing_alone([case for case in unloaded if case.function in forms])
         spare = sum(_pins(form, old_program) for form in self.added.values())
         for case in doubtful:
             form, edit = forms[case.function], self.experiments.edits.of(case)
+            pins = _pins([each for each in form if each.id not in loose], old_program)
             if form and edit and edit.new and not edit.still_asserts and not self._is_pinned_alone(form, old_program):
                 self._fault(_GUTTED, case)
-            elif _pins(form, old_program) or (form and self._is_gone(case)):
+            elif pins or (form and self._is_gone(case)):
                 self.findings.followed.add(case.function)
             elif form:
                 self._fault(_LOOSENED, case)

@@ -115,6 +115,18 @@ def test_a_rename_that_breaks_the_import_covers_no_gutting(project):
     assert ending(work(project, given, renamed | {"test_calc.py": gutted}, check=UNITTEST)) == WEAKENED
 
 
+def test_a_new_import_does_not_make_a_loose_test_pin_anything(project):
+    program = {"calc.py": RAISED["calc.py"] + "\n\ndef half():\n    return 0.5\n"}
+
+    def tests(vat):
+        return {"test_calc.py": "from calc import half\n" + cases(vat=vat, legacy=LEGACY, half="assert half()")}
+
+    assert ending(work(project, GREEN, program | tests("self.assertTrue(calc.vat(100))"), check=UNITTEST)) == WEAKENED
+    result = work(project, GREEN, program | tests(VAT.replace("20", "21")), check=UNITTEST)
+    assert ending(result) == PASSED
+    assert result.check.proof.red_to_green == ("test_calc.T.test_half", "test_calc.T.test_vat")
+
+
 def test_in_the_repair_of_a_red_suite_passing_tests_stay(project):
     wanted = "self.assertEqual(calc.vat(200), 42)"
     given = GREEN | {"test_calc.py": cases(vat=VAT, new=wanted)}
