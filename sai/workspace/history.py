@@ -98,7 +98,7 @@ class History:
         with self.held():
             rows, shelf = self._rows(request, steps), Shelf(self._folder, request.id)
             disposable = self._disposable(request, steps, rows)
-            with self._store.transaction():
+            with self._store.transaction(durable=True):
                 self._store_contents(steps)
                 wanted = [change.reversed() for change, _ in steps if change.path not in disposable]
                 self._shelve(wanted, originals, shelf)
@@ -117,7 +117,7 @@ class History:
 
     def offer(self, request: Request, steps: Sequence[Step], view: Tree) -> None:
         """Keep changes that were not made, so that `redo` can make them."""
-        with self.held(), self._store.transaction():
+        with self.held(), self._store.transaction(durable=True):
             entry = Entry(os.urandom(8).hex(), self._owner, f"what was not applied during: {request.label}")
             shelf = Shelf(self._folder, entry.id)
             self._store_contents(steps)
