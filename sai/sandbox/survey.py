@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from sai.core.paths import inside
 from sai.core.policy import READ_ONLY_NAMES, Policy
+from sai.core.secrets.files import SOURCE_ENDINGS
 
 
 class Found(NamedTuple):
@@ -86,8 +87,12 @@ class Survey:
             found.packages.append(folder)
         if not descend:
             found.buried.extend(self._secrets_below(folder, stamp))
+        skips_source = not (self._links or self._policy.hidden)
         with os.scandir(folder) as entries:
             for entry in entries:
+                # Nearly every entry is plain source, and each command's first look must be quick.
+                if skips_source and entry.name.endswith(SOURCE_ENDINGS) and entry.name[0] != "." and entry.is_file():
+                    continue
                 if entry.name.lower() in READ_ONLY_NAMES:
                     found.protected.append(entry.path)
                 elif entry.is_dir(follow_symlinks=False):
@@ -119,4 +124,4 @@ class Survey:
 
 
 def _nothing() -> Found:
-    return Found._make([] for _ in Found._fields)
+    return Found([], [], [], [], [], [], [])

@@ -1,9 +1,10 @@
 """Which files hold secrets, the values in them, and what is left of a file without them."""
 
+import functools
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,7 +38,7 @@ _MAY_BE_A_KEY = r"(?i)\.?[\w-]+(\.(txt|json|asc|bak|old|dat|priv))?"
 _HINT_OF_A_KEY = r"(?i)key|token|secret|cred|rsa|ed25519|priv|adminsdk|identity"
 _TEMPLATE = r"(?i).*(\b|_)(example|sample|template|dist)\b.*|go\.env"
 # Most files are source, and this is asked of every name in a project.
-_SOURCE_ENDINGS = (".py", ".js", ".ts", ".tsx", ".jsx", ".go", ".rs", ".c", ".h", ".java", ".md", ".html", ".css")
+SOURCE_ENDINGS = (".py", ".js", ".ts", ".tsx", ".jsx", ".go", ".rs", ".c", ".h", ".java", ".md", ".html", ".css")
 
 _ASSIGNMENT = r"""(?xm) # As in: export TOKEN = "abc" # a note. A quoted value may run over several lines.
     ^[ \t#;]* (?:export[ \t]+)? (?P<name> //\S+?:\w+(?==) | "[\w.-]+" | [\w.@/\[\]-]+(?::registry)? )
@@ -83,12 +84,20 @@ def is_key(path: str) -> bool:
 def may_hold_secrets(path: str) -> bool:
     """By its project-relative path alone. If so, `holds_secrets` has the last word."""
     name = path.rpartition("/")[2]
-    if name.endswith(_SOURCE_ENDINGS) and not name.lower().startswith(".env"):
+    if name.endswith(SOURCE_ENDINGS) and not name.lower().startswith(".env"):
         return False
-    named = any(re.fullmatch(form, name) for form in (_DOTENV, _CREDENTIALS, _KEY_OR_CERTIFICATE, _MAY_HOLD_A_TOKEN))
+    named, may_be_a_key = _name_tests()
     # Reading every file would be too slow, so a key under another name is looked for at the top, or on a hint.
-    likely = named or (re.fullmatch(_MAY_BE_A_KEY, name) and (name == path or re.search(_HINT_OF_A_KEY, name)))
+    likely = named(name) or (may_be_a_key(name) and (name == path or re.search(_HINT_OF_A_KEY, name)))
     return bool(likely) and not re.fullmatch(_TEMPLATE, name)
+
+
+@functools.cache
+def _name_tests() -> tuple[Callable[[str], object], Callable[[str], object]]:
+    """Compiled on first use, and the four forms as one, since a project may have a million names."""
+    forms = (_DOTENV, _CREDENTIALS, _KEY_OR_CERTIFICATE, _MAY_HOLD_A_TOKEN)
+    any_form = "|".join(form.partition(")")[2] for form in forms)  # Each without its flags.
+    return re.compile(any_form, re.VERBOSE | re.IGNORECASE).fullmatch, re.compile(_MAY_BE_A_KEY).fullmatch
 
 
 def holds_secrets(file: str) -> bool:
