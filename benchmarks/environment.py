@@ -4,7 +4,7 @@
 
 Start it from the shell in which the tests work. They also run with no sandbox, so use it only on code that you trust.
 Results are compared test by test. The time outside is that of the bare command. The time inside is that of sai's whole
-check, with a new sandbox and view each time. Each time is the best of N.
+check, in a new view each time. Each is the best of N. The first run inside, which starts the sandbox, is given too.
 """
 
 import argparse
@@ -20,13 +20,12 @@ from sai.checks.outside import differences, run_outside
 from sai.cli.options import add_agent_options, settings_from
 
 
-async def inside(folder, settings):
+async def inside(project, settings):
     """Each suite's run, and the seconds that all of them took."""
     start = time.perf_counter()
-    with closing(Project(folder, settings)) as project:
-        verifier = project.verifier(settings, writable=True)
-        runs = await verifier.runs() if verifier else []
-        return runs, time.perf_counter() - start, project.policy
+    verifier = project.verifier(settings, writable=True)
+    runs = await verifier.runs() if verifier else []
+    return runs, time.perf_counter() - start
 
 
 def bare(runs, root):
@@ -47,17 +46,18 @@ async def main():
     settings = settings_from(args)
 
     times_inside, times_outside = [], []
-    for _ in range(args.runs):
-        runs, seconds, policy = await inside(args.folder, settings)
-        if not runs:
-            sys.exit("No check was found; name one with --check.")
-        succeeded, bare_seconds = bare(runs, policy.root)
-        times_inside.append(seconds)
-        times_outside.append(bare_seconds)
+    with closing(Project(args.folder, settings)) as project:
+        for _ in range(args.runs):
+            runs, seconds = await inside(project, settings)
+            if not runs:
+                sys.exit("No check was found; name one with --check.")
+            succeeded, bare_seconds = bare(runs, project.root)
+            times_inside.append(seconds)
+            times_outside.append(bare_seconds)
 
     found = []
     for run, bare_success in zip(runs, succeeded, strict=True):
-        found += differences(run, await run_outside(run, policy, settings.check_timeout))
+        found += differences(run, await run_outside(run, project.policy, settings.check_timeout))
         if run.passed != bare_success:
             found.append(f"`{run.suite}` {'passes' if bare_success else 'fails'} as a bare command, and not inside")
         if run.problem:
@@ -65,7 +65,7 @@ async def main():
     statuses = Counter(case.status for run in runs for case in run.cases.values())
     counts = ", ".join(f"{number:,} {status}" for status, number in statuses.most_common())
     here, there = min(times_inside), min(times_outside)
-    times = f"{there:.2f} s outside | {here:.2f} s inside | {here / there:.2f} times"
+    times = f"{there:.2f} s outside | {here:.2f} s inside | {here / there:.2f} times | first {times_inside[0]:.2f} s"
     print("differs" if found else "same", counts, times, sep=" | ")
     for line in found[:20]:
         print(f"  {line}")

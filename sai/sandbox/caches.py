@@ -131,17 +131,14 @@ def _find(root: Path, workspace: str | None) -> Iterator[Cache]:
         choices = [paths for template in entry["at"] if (paths := user_paths.expand(template, variables))]
         is_store, variable = entry.get("store", False), "".join(re.findall(r"^\$(\w+)$", entry["at"][0]))
         # Java finds its store in the account's home folder, whatever HOME says.
-        candidates = [path for paths in choices for path in paths if is_store or not _is_in_another_home(path)]
+        candidates = [
+            path for paths in choices for path in paths if is_store or not user_paths.is_in_another_home(path)
+        ]
         is_moved = bool(choices) and bool(user_paths.expand(entry["at"][0], variables)) and len(entry["at"]) > 1
         present = [path for path in (choices[0] if is_moved else candidates) if os.path.isdir(path)]
         for path in present or candidates[:1]:
             if not inside(os.path.realpath(path), str(root)) and not user_paths.is_too_broad(path, private):
                 yield Cache(name, path, is_store, tuple(entry.get("for", ())), variable)
-
-
-def _is_in_another_home(path: str) -> bool:
-    home, *others = user_paths.homes()
-    return not inside(path, home) and any(inside(path, other) for other in others)
 
 
 def _drop_outdated_indexes(users: str, private: str) -> None:

@@ -48,7 +48,9 @@ def user_settings(policy: Policy, copies: Copies) -> list[Mount]:
     """The user's settings for pip, npm, cargo and the like, and the certificates and packages that they name."""
     mounts, private = [], [*user_paths.private_folders(), str(policy.root)]
     for path in user_paths.existing(bundled_table("mounts")["paths"]["settings"]):
-        if not os.path.isfile(path) or path.startswith(f"{policy.root}/"):
+        # Only Java looks in the account's home folder when HOME names another.
+        is_unused = user_paths.is_in_another_home(path) and "/.m2/" not in path
+        if is_unused or not os.path.isfile(path) or path.startswith(f"{policy.root}/"):
             continue
         text = files.text_of(path)
         policy.secrets.add(files.marked_values_in(text))

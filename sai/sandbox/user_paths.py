@@ -28,6 +28,12 @@ def homes() -> list[str]:
     return found if account in (*found, "/") else [*found, account]
 
 
+def is_in_another_home(path: str) -> bool:
+    """Whether `path` is in the account's home folder, and HOME names another."""
+    home, *others = homes()
+    return not inside(path, home) and any(inside(path, other) for other in others)
+
+
 def expand(template: str, variables: Mapping[str, str] = os.environ) -> list[str]:
     """The absolute paths that a template stands for, likeliest first. A variable may list several, as PATH does."""
     start, rest = re.findall(r"([^/]*)(.*)", template)[0]

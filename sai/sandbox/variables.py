@@ -1,6 +1,7 @@
 """The variables that commands get: those of the user's shell, less the secret ones."""
 
 import fnmatch
+import functools
 import os
 import re
 from pathlib import Path
@@ -78,7 +79,7 @@ def _inherited(policy: Policy) -> dict[str, str]:
             if re.fullmatch(_INDEX, name):
                 # With no address at all, the tool would go to the public index for the user's private packages.
                 value = re.sub(URL_CREDENTIALS, "://", value)
-            if not looks_secret(name, value):
+            if _is_plain(name, value):
                 variables[name] = value
     return variables
 
@@ -89,9 +90,15 @@ def _outside(root: Path, paths: str) -> str:
     return ":".join(str(each) for each in absolute if root not in (each, *each.parents, *each.resolve().parents))
 
 
+@functools.cache
 def _is_dropped(name: str) -> bool:
     globs = bundled_table("mounts")["environment"]["dropped"]
     return bool(re.fullmatch(_PROXY, name)) or any(fnmatch.fnmatchcase(name, glob) for glob in globs)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_plain(name: str, value: str) -> bool:
+    return not looks_secret(name, value)
 
 
 def _holds_any(value: str, keys: dict[str, str]) -> bool:

@@ -100,7 +100,7 @@ class Routes:
 
     def _network(self, stack: contextlib.ExitStack, needed: bool, wanted: bool) -> PrivateNetwork | None:
         """Without one, bubblewrap makes a private network that sai cannot see into."""
-        if self._shared or not self._holder or not (needed or (wanted and ports.listened_on())):
+        if self._shared or not self._holder or not (needed or wanted):
             return self._shared
         try:
             remedy = "Only the whole network can be granted here: ask with network=true."
