@@ -12,6 +12,7 @@ from sai.core.policy import Policy
 from sai.core.secrets.blanking import Secrets
 from sai.core.secrets.files import values_in, without_secrets
 from sai.core.secrets.values import looks_secret
+from sai.retrieval.documents.sources import files_in
 from sai.testing import ScriptedModel, call
 from support.projects import write_files
 
@@ -175,3 +176,8 @@ def test_what_the_user_unmasked_is_not_blanked_for_its_form(project, home):
     with Agent(model, folder=project, check=False) as agent:
         agent.ask("explain it")
     assert TOKEN in json.dumps(model.requests)
+
+
+def test_a_folder_of_documents_leaves_out_its_secret_files(project, key):
+    write_files(project, {"notes.txt": "plain", "secrets.txt": f"token={DECOY}", "deploy.txt": key})
+    assert files_in(project) == [project / "notes.txt"]

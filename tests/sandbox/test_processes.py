@@ -177,3 +177,7 @@ def test_the_folder_of_a_killed_sai_is_deleted_and_that_of_a_live_one_is_not(she
     shell(project)(":")
     assert not (tmp_path / "sai-sandbox-killed").exists()
     assert live('cat "${TMPDIR:-/tmp}/note"').output == "kept\n"
+
+
+def test_a_command_can_read_its_own_pipelines_statuses_and_use_a_here_document(sh):
+    assert sh("false | true; echo ${PIPESTATUS[*]}; cat <<E\nhere\nE").output == "1 0\nhere\n"

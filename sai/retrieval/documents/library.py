@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sai.core.errors import ConfigError, SaiError
 from sai.core.events import Emit, Notice, discard
+from sai.core.secrets.blanking import Secrets
 from sai.core.text import counted, one_line
 from sai.core.threads import in_thread
 from sai.retrieval.documents.index import CANDIDATES, Chunk, Entry, Index, chunks_of, file_of, open_index
@@ -230,8 +231,10 @@ class Documents:
 
     async def _embed(self, texts: list[str]) -> Sequence[Sequence[float]]:
         assert self.embedder
+        secrets = Secrets()
+        secrets.add_environment()
         try:
-            vectors = await self.embedder.embed(texts)
+            vectors = await self.embedder.embed([secrets.blank(text) for text in texts])
         except SaiError as error:
             raise SaiError(f"embedding for the document search failed: {error}") from error
         if len(vectors) != len(texts) or not all(vectors):

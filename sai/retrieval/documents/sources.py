@@ -11,6 +11,7 @@ from typing import NamedTuple
 from sai.core.decoding import read_text
 from sai.core.errors import ConfigError, SaiError
 from sai.core.policy import GENERATED_FOLDERS
+from sai.core.secrets.files import holds_secrets, may_hold_secrets
 
 SUFFIXES = (".pdf", ".md", ".markdown", ".mdx", ".rst", ".txt")
 MAX_FILES = 20_000
@@ -44,7 +45,8 @@ def files_in(source: Path) -> list[Path]:
     for folder, folders, names in os.walk(source, onerror=_refuse_unreadable):
         folders[:] = [name for name in folders if _is_visible(name)]
         for path in (Path(os.path.realpath(Path(folder, name))) for name in names if _is_document(Path(name))):
-            if path.is_relative_to(source) and _is_document(path.relative_to(source)) and path.is_file():
+            is_document = path.is_relative_to(source) and _is_document(path.relative_to(source)) and path.is_file()
+            if is_document and not (may_hold_secrets(path.name) and holds_secrets(str(path))):
                 found.add(path)
         if len(found) > MAX_FILES:
             raise SaiError(f"{source} holds more than {MAX_FILES:,} documents; name a smaller folder")
@@ -66,7 +68,7 @@ def pages_of(path: Path) -> Iterator[Page]:
 
 
 def _is_document(relative: Path, suffixes: tuple[str, ...] = SUFFIXES) -> bool:
-    """No secret file passes: each is hidden or ends in `.env`."""
+    """By its name alone."""
     return relative.suffix.lower() in suffixes and all(map(_is_visible, relative.parts))
 
 
