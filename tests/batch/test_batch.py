@@ -85,6 +85,17 @@ def test_a_read_only_profile_stays_read_only(repository):
     assert (run.verdicts, branches(repository)) == ({"a": "declined"}, set())
 
 
+def test_a_task_can_allow_its_tests_to_change(repository):
+    (repository / "check.sh").write_text("false\n")
+    git(repository, "add", "check.sh")
+    git(repository, "commit", "-qm", "add a check")
+    gut = call("bash", command="echo true > check.sh")
+    tasks = task("a", check="sh check.sh"), task("b", check="sh check.sh", allow_test_changes=True)
+    with Model(a=gut, b=gut) as model:
+        run = batch(model, write_tasks(repository.parent, *tasks))
+    assert run.verdicts == {"a": "check_failed", "b": "done"}
+
+
 def test_a_missing_extra_is_named(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "dbos", None)
     assert dispatch(["batch", "tasks.jsonl"]) == 2
