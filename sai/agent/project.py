@@ -28,6 +28,7 @@ If you cannot do the task, or a test is wrong, begin your reply with {GIVE_UP} a
 
 class Project:
     def __init__(self, folder: str | Path, settings: Settings) -> None:
+        self.settings = settings
         self.policy = policy_from(folder, settings)
         self.root = self.policy.root
         self.workspace = Workspace(self.policy, settings.overlay, settings.keep)

@@ -17,7 +17,7 @@ from sai.core.messages import Message, Prompt, Reply
 from sai.core.text import paragraphs
 from sai.intent.router import Route
 from sai.intent.specialists import Specialist
-from sai.intent.targets import aim_of
+from sai.intent.targets import aim_of, is_about_the_branch
 from sai.llm.llm import LLM
 from sai.loop import Guide, Next
 from sai.tools.git_diff import working_diff
@@ -64,7 +64,7 @@ class Supervisor(Guide):
         briefing, report = self.briefing, ""
         await briefing.size_up(llm)
         if self.route.specialist.wants_diff:
-            report = await working_diff(briefing.desk.project.sandbox)
+            report = await self._diff_to_review(llm)
         elif self._repairing and self.verifier and self.verifier.command:
             report = await briefing.first_run(self.verifier)
         if self.at_work and self.gate.may_edit:  # While the model thinks, and not before it has been asked.
@@ -176,6 +176,14 @@ class Supervisor(Guide):
     @property
     def _idles_unseen(self) -> bool:
         return self._ends_unseen_and_unchanged and self._idleness.counts and not self.gave_up
+
+    async def _diff_to_review(self, llm: LLM) -> str:
+        project = self.briefing.desk.project
+        if not is_about_the_branch(self.briefing.request):
+            return await working_diff(project.sandbox)
+        from sai.agent.branch import evidence_on_branch
+
+        return await evidence_on_branch(project, llm, self.emit)
 
     async def _hand_over(self, editor: Specialist) -> Next:
         """A reader who was only guessed at has made a change, and the gate has let it through."""

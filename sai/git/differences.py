@@ -37,6 +37,12 @@ def differences(folder: Path, base: str | None, wanted: Callable[[str], bool], m
     return found | {path: (data, mode) for (path, (_, mode)), data in zip(blobs.items(), contents, strict=True)}
 
 
+def default_base(folder: Path) -> str | None:
+    """The branch that work is usually merged into. None if there is no such one, or no repository."""
+    usual = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+    return next((name for name in usual if succeeds(folder, "merge-base", name, "HEAD")), None)
+
+
 def _start(folder: Path, base: str | None) -> str:
     try:
         git(folder, "rev-parse", "--git-dir")

@@ -14,6 +14,11 @@ def aim_of(request: str, repair: bool) -> Aim:
     return Aim(repair, partial(_targets, request, repair))
 
 
+def is_about_the_branch(request: str) -> bool:
+    """Whether a review is of the whole branch, and not only of what is uncommitted."""
+    return bool(re.search(r"(?i)\b(branch|PR|MR|(pull|merge) request)\b", request[:500]))
+
+
 def _targets(request: str, repair: bool, failing: frozenset[str]) -> frozenset[str]:
     """Those of `failing` that it names; or all, for a repair of "the tests" or of nothing in particular."""
     words = set(re.findall(r"\w+", request.lower()))

@@ -4,22 +4,16 @@ import argparse
 import asyncio
 import json
 import sys
-import tomllib
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 
+from sai.agent.branch import Branch
 from sai.agent.project import Project
-from sai.checks.verdict import Aim, Verdict, undecided
+from sai.checks.verdict import Verdict
 from sai.cli import output
 from sai.cli.options import add_check_options, settings_from
-from sai.config.settings import Settings
 from sai.core.errors import ConfigError
 from sai.core.events import EXIT_CODES, Result, StopReason
 from sai.sandbox.secrets import learn_nearby
-from sai.workspace.changes import Change
-from sai.workspace.since import ChangedWorkspace
-
-_SETTINGS = ".sai/config.toml"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,14 +29,13 @@ def run(args: argparse.Namespace) -> int:
     if args.stop_hook and _was_sent_back():
         return 0
     with closing(Project(args.folder, settings)) as project:
-        project.workspace.close()
-        project.workspace = ChangedWorkspace(project.policy, settings.overlay, settings.keep, args.base)
-        changes = project.workspace.changes()
+        branch = Branch(project, args.base)
+        changes = branch.changes
         if args.stop_hook and not changes:
             return 0
         project.policy.secrets.add_environment()
         learn_nearby(project.policy)
-        verdict = project.policy.secrets.blanked(asyncio.run(_judge(project, settings, args.check is not None)))
+        verdict = project.policy.secrets.blanked(asyncio.run(_judge(branch, args.check is not None)))
     if args.stop_hook:
         if verdict.blamed:
             print(json.dumps({"decision": "block", "reason": f"sai verify: {verdict.feedback}"}))
@@ -55,26 +48,11 @@ def run(args: argparse.Namespace) -> int:
     return EXIT_CODES[ending]
 
 
-async def _judge(project: Project, settings: Settings, is_named: bool) -> Verdict:
-    changes = project.workspace.changes()
-    if not (is_named or settings.allow_test_changes) and _chooses_its_own_check(changes):
-        remedy = "name the check with --check, or pass --allow-test-changes"
-        return undecided(None, f"the work changes the check in {_SETTINGS}; {remedy}")
-    verifier = project.verifier(settings, writable=True)
-    if not verifier:
+async def _judge(branch: Branch, check_is_named: bool) -> Verdict:
+    verdict = await branch.verdict(check_is_named)
+    if not verdict:
         raise ConfigError("the check is turned off, so there is nothing to verify with; name one with --check")
-    verdict = await verifier.judge(Aim())
-    return verdict if changes else verdict.noting("nothing has changed; for a branch, pass --base")
-
-
-def _chooses_its_own_check(changes: Sequence[Change]) -> bool:
-    def check_in(text: str | None) -> object:
-        with suppress(ValueError):
-            return [tomllib.loads(text or "").get(key) for key in ("check", "checks", "junit")]
-        return text
-
-    own = (change for change in changes if change.path == _SETTINGS)
-    return any(check_in(change.old_text()) != check_in(change.new_text()) for change in own)
+    return verdict if branch.changes else verdict.noting("nothing has changed; for a branch, pass --base")
 
 
 def _was_sent_back() -> bool:

@@ -1,0 +1,1 @@
+"""Reviewer's findings on a branch."""
