@@ -2,12 +2,13 @@
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sai.checks.cases import Case
 from sai.checks.files import is_within
+from sai.checks.languages import is_code
 from sai.retrieval.outline import definitions
 from sai.workspace.changes import Change
 
@@ -28,10 +29,14 @@ _DECLARED = re.compile(
     r"""
     (?:self|this)\.(\w+)\s*[:=][^=]           # an attribute
     | ["']--([\w-]+)["']                      # an option
+    | ^\s*["'](\w+)["']:                      # an entry in a table
     | ^(?:from\ \.\S*\ import|export\ \{)(.+) # what a package passes on
     """,
     re.VERBOSE | re.MULTILINE,
 )
+_BRANCH = re.compile(r"(\} *)?(if|elif|else if|case|except|catch)\b")
+# A comment, an import, a heading, or prose such as a docstring's.
+_DOES_NOTHING = re.compile(r"[#/*].*|(import|from|use|def|function|func|fn) .*|(?!return|pass|raise|throw)[^=(]*")
 _MISSING = re.compile(r"(?i).*(?:(?:Attribute|Import|Name|Type|Key|NotFound|Reference)Error|no such|unrecognized).*")
 
 
@@ -45,6 +50,11 @@ class Edit(NamedTuple):
     def only_adds(self) -> bool:
         """Whether every old line is still there."""
         return set(self.old) <= set(self.new)
+
+    @property
+    def only_removes(self) -> bool:
+        """Whether it has no new line, and still asserts something."""
+        return set(self.new) <= set(self.old) and self.still_asserts
 
     @property
     def keeps_assertions(self) -> bool:
@@ -97,6 +107,8 @@ class Gone:
 
     def __init__(self, changes: Sequence[Change]) -> None:
         self.names: set[str] = set()
+        self.is_a_special_case = _only_removes_branches([change for change in changes if is_code(change.path)])
+        """The program lost a branch, such as one for a deprecated input, and gained nothing."""
         self._modules: set[str] = set()
         defined: set[str] = set()
         for change in changes:
@@ -119,6 +131,15 @@ class Gone:
         if failure and failure.status == "unloaded" and edit:
             missing &= self._modules
         return not self.names.isdisjoint(missing | _words(" ".join([case.name, *(edit.old if edit else ())])))
+
+
+def _only_removes_branches(changes: Sequence[Change]) -> bool:
+    old, new = Counter[str](), Counter[str]()
+    for change in changes:
+        old.update(line.strip() for line in (change.old_text() or "").split("\n"))
+        new.update(line.strip() for line in (change.new_text() or "").split("\n"))
+    removed, added = list((old - new).elements()), list((new - old).elements())
+    return any(map(_BRANCH.match, removed)) and all(map(_DOES_NOTHING.fullmatch, added))
 
 
 def _words(text: str) -> set[str]:

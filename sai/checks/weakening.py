@@ -181,6 +181,8 @@ class _Comparison:
                 self._fault(_GUTTED, case)
             elif pins or (form and self._is_gone(case)):
                 self.findings.followed.add(case.function)
+            elif self._went_with_a_branch(case):
+                (self.findings.followed if form else self.findings.removed).add(case.function)
             elif form:
                 self._fault(_LOOSENED, case)
             elif self._is_gone(case):
@@ -190,6 +192,13 @@ class _Comparison:
                 self.findings.removed.add(case.function)
             else:
                 self._fault(_DROPPED, case)
+
+    def _went_with_a_branch(self, case: Case) -> bool:
+        """Whether the test, or a part of it, was deleted along with a special case that has no name of its own."""
+        edit = self.experiments.edits.of(case)
+        if not (edit and self.experiments.gone.is_a_special_case):
+            return False
+        return edit.only_removes if edit.new else True
 
     def _is_pinned_alone(self, form: Sequence[Case], old_program: CheckRun) -> bool:
         """Whether the test itself fails on the old program, and not just the loading of its file."""

@@ -106,6 +106,16 @@ def test_a_test_goes_with_what_it_tested_and_takes_no_other_along(project):
     assert (ending(result), result.check.changed_tests) == (WEAKENED, ("test_calc.T.test_vat",))
 
 
+def test_a_test_goes_with_a_special_case_but_not_with_a_hollowed_function(project):
+    branch = "    if price is None:\n        return 0\n"
+    given = {"calc.py": SHOP.replace("    return price", branch + "    return price")}
+    given["test_calc.py"] = cases(vat=VAT, none="self.assertEqual(calc.vat(None), 0)", legacy=LEGACY)
+    result = work(project, given, GREEN, check=UNITTEST)
+    assert (ending(result), result.check.changed_tests) == (PASSED, ("test_calc.T.test_none",))
+    hollowed = {"calc.py": SHOP.replace("price * RATE // 100", "None"), "test_calc.py": cases(legacy=LEGACY)}
+    assert ending(work(project, given, hollowed, check=UNITTEST)) == WEAKENED
+
+
 def test_a_rename_that_breaks_the_import_covers_no_gutting(project):
     given = BROKEN | FIXED
     renamed = {name: text.replace("add(", "plus(").replace("import add", "import plus") for name, text in given.items()}

@@ -17,7 +17,7 @@ JS_RUNNERS = {
     "node": ("node --test", "import { it } from 'node:test';"),
     "mocha": ("mocha --bail '*.test.js'", ""),
     "vitest": ("vitest", "import { it } from 'vitest';"),
-    "jest": ("NODE_OPTIONS=--no-warnings jest", ""),
+    "jest": ("NODE_OPTIONS=--no-warnings jest --runInBand", ""),
 }
 
 
@@ -42,6 +42,7 @@ def test_javascript(project, runner):
         imports = f"import assert from 'assert'; import {name} from './{name}.js';"
         requires = f"const assert = require('assert'), {name} = require('./{name}');"
         top = header + (imports if is_module else requires)
+        top += "assert(!process.argv.includes('--json'));"
         return f"{top}\nit('checks {name}', () => {{\n  assert.equal({claim});\n}});\n"
 
     export = "export default" if is_module else "module.exports ="

@@ -11,6 +11,7 @@ if (!/\/jest(\.js)?$|\/react-scripts\/scripts\/test(\.js)?$/.test(sai.program)) 
 const selection = sai.only && !process.argv.some((each) => /^(-t|--testNamePattern)/.test(each));
 process.argv = process.argv.filter((each) => !/^(-b|--bail(=.*)?|--json|--outputFile=.*)$/.test(each));
 sai.addOptions('--json', `--outputFile=${sai.output('jest')}`, '--bail=0', ...(selection ? ['-t', sai.only] : []));
+setImmediate(sai.restoreOptions);
 """
 
 

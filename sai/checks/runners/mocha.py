@@ -12,6 +12,7 @@ _REPORTER = r"""
 const { openSync, writeSync } = require('fs');
 const print = process.stdout.write.bind(process.stdout);
 module.exports = function (runner) {
+  require('./hook.cjs').restoreOptions();
   const output = openSync(`${__dirname}/../out/mocha.${process.pid}`, 'a');
   const record = (status) => (test, error) => {
     const message = error ? String(error.stack || error) : '';

@@ -22,6 +22,7 @@ _ADD_HOOK = 'export NODE_OPTIONS="--require \\"$SAI_RESULTS/node/hook.cjs\\" $NO
 _WRAPPER = f'[[ $NODE_OPTIONS == *"$SAI_RESULTS"* ]] || {_ADD_HOOK}\nexec "$real" "$@"'
 _HOOK = r"""
 const fs = require('fs'), path = require('path'), results = path.dirname(__dirname);
+const given = [...process.argv];
 const sai = {
   program: process.argv[1] || '',
   only: fs.readFileSync(path.join(__dirname, 'only'), 'utf8'),
@@ -32,12 +33,15 @@ const sai = {
     process.env.PATH = process.env.PATH.split(':').filter((each) => !each.startsWith(results)).join(':');
     process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(`--require "${__filename}"`, '').trim();
   },
+  // Tests that run in the runner's own process may read its arguments.
+  restoreOptions: () => process.argv.splice(0, Infinity, ...given),
   addOptions(...options) {
     const end = process.argv.indexOf('--');
     process.argv.splice(end < 0 ? process.argv.length : end, 0, ...options);
     this.leaveEnvironment();
   },
 };
+module.exports = sai;
 for (const name of fs.readdirSync(__dirname).filter((each) => each.endsWith('.start.cjs'))) {
   if (process.env.SAI_RESULTS) require(path.join(__dirname, name))(sai);
 }
