@@ -32,7 +32,7 @@ class Drafts:
             descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
         with open(descriptor, "wb") as file:
             file.write(data)
-        self._inherit(path, mode, mtime_ns)
+        self.inherit(path, mode, mtime_ns)
 
     def write_link(self, path: str, target: bytes) -> None:
         with self._tree.beside(draft_of(path)) as (folder, draft):
@@ -75,7 +75,7 @@ class Drafts:
         if self._tree.stat(draft_of(path)):
             system.remove_tree(self.location(path))
 
-    def _inherit(self, path: str, mode: int, mtime_ns: int | None) -> None:
+    def inherit(self, path: str, mode: int, mtime_ns: int | None) -> None:
         """The draft takes the owner and extended attributes of the file that it will replace."""
         draft, original, old = self.location(path), self._tree.root / path, self._tree.stat(path)
         if old:

@@ -166,6 +166,10 @@ class _Restoration:
         self.drafts.discard(path)
         if state.kind == "fifo":
             self.drafts.write_fifo(path, state.mode)
+        elif view and state.kind == "file" and change.before:
+            # Moving it spares a write and a deletion, which count when a command changes thousands of files.
+            self.drafts.fetch(path, view.root / path)
+            self.drafts.inherit(path, state.mode, self.drafts.location(path).stat().st_mtime_ns)
         elif not _is_at_hand(state, self.keeping):
             self.drafts.fetch(path, view.root / path if view else self.keeping.shelf.place_of(path, state))
         elif state.kind == "link":

@@ -255,6 +255,12 @@ async def test_a_file_of_another_group_can_be_changed_and_keeps_it(desk):
     assert ((desk.root / "shared").read_text(), (desk.root / "shared").stat().st_gid) == ("2\n", 12345)
 
 
+async def test_a_file_that_a_command_rewrote_keeps_its_attributes(project, desk_for, private_way):
+    os.setxattr(write_files(project, {"a": "1"}) / "a", "user.tag", b"mine")
+    await desk_for(project, way=private_way).shell("echo 2 >> a")
+    assert os.listxattr(project / "a") == ["user.tag"]
+
+
 async def test_a_hard_link_lets_no_write_out_and_its_parting_is_told(project, desk_for, private_way, home):
     (project / "link").hardlink_to(write_files(home, {"outside": "old"}) / "outside")
     desk = desk_for(project, way=private_way)
