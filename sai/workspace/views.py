@@ -39,6 +39,7 @@ class Views:
         self._history = history
         self._marker = folder / RUNNING
         self._is_private = is_private
+        self._has_tidied = False
 
     @cached_property
     def overlay_problem(self) -> str:
@@ -58,7 +59,8 @@ class Views:
     def open(self, way: Way, needs: Needs, request: Request, ignore: Ignore) -> Work:
         """The caller closes its stage."""
         with _explained():
-            if way != "overlay":
+            if not self._has_tidied:
+                self._has_tidied = True
                 remove_abandoned_slots()
             stage = self._stage(way, needs, Slot.first_free(self._policy.root, way))
             try:

@@ -1,6 +1,7 @@
 """sai's own runs see a private view of the project, and leave the project to the user."""
 
 import os
+import shutil
 import sqlite3
 import sys
 from contextlib import closing
@@ -104,6 +105,15 @@ async def test_a_clone_at_another_path_is_not_led_back_to_the_project(project, d
     await desk.shell("sed -i s/old/new/ src/shop.py member/index.js")
     command = f".venv/bin/python -c 'import shop'; cat node_modules/member/index.js {project}/member/index.js"
     assert (await trials_of(desk, command).baseline(30)).output.split() == ["old"] * 3
+
+
+async def test_the_clone_of_a_project_that_is_gone_is_deleted(tmp_path, desk, desk_for, home):
+    gone = desk_for(write_files(tmp_path / "gone", {"left": "1"}), way="clone")
+    await gone.shell("touch a")
+    assert list(home.rglob("left"))
+    shutil.rmtree(gone.root)
+    await desk.shell("touch a")
+    assert not list(home.rglob("left"))
 
 
 async def test_a_project_whose_path_would_split_mount_options_gets_its_view(tmp_path, desk_for, private_way):
