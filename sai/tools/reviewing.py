@@ -81,6 +81,7 @@ class _Review:
         changes = [each for each in candidates if not each.is_structural and each not in forbidden]
         # Once the changes are made, their two sides can no longer be read from the stage.
         diffs = await in_thread(lambda: {change: change.diff() for change in changes})
+        await self._tell_of_clashes(work.clashes)  # Before the question, since the rest may be no use without them.
         try:
             chosen = await self._ask(changes, "".join(diffs.values()))
             unkept = await self._ask_about_undo([*forbidden, *chosen])
@@ -143,16 +144,18 @@ class _Review:
         self._say("Changed", [change for change in kept if change.path not in missed])
         self._say("Not applied", refused)
         await self._warn(links)
-        contested = work.worth_naming([*work.clashes, *outcome.conflicts])
-        if contested:
-            cause = "someone else changed them meanwhile, or has them open to write"
-            await self._warn(f"Not applied, because {cause}: {_listed(contested)}. Their version stays.", True)
+        await self._tell_of_clashes(outcome.conflicts)
         failed = work.worth_naming([*outcome.failed, *outcome.uncovered])
         if failed:
             await self._warn(f"Could not write {_listed(failed)}: {outcome.failed.get(failed[0], 'it is gone')}.", True)
         if work.was_offered:
             await self._warn("What git did to the repository stays. `sai redo` applies the files that go with it.")
         return [change for change in kept if change.path not in missed]
+
+    async def _tell_of_clashes(self, paths: list[str]) -> None:
+        if named := self.work.worth_naming(paths):
+            cause = "someone else changed them meanwhile, or has them open to write"
+            await self._warn(f"Not applied, because {cause}: {_listed(named)}. Their version stays.", True)
 
     async def _unapproved_packages(self) -> list[Change]:
         """Nobody reviews their inside, yet the check and the user's own tools would run it."""

@@ -85,7 +85,10 @@ async def test_a_clash_is_shown_and_never_overwritten(project, desk_for, private
     output = await while_paused(desk.sandbox, desk.shell(command), save)
     assert {(project / name).read_text() for name in ("both", "deleted", "created", "late")} == {"mine"}
     assert (desk.changed(), output.is_error) == (["free"], True)
-    assert "both, created, deleted, late. Their version stays" in str(desk.events[-1])
+    assert [str(each).partition(": ")[2] for each in desk.events[-2:]] == [
+        "both, created, deleted. Their version stays.",
+        "late. Their version stays.",
+    ]
 
 
 async def test_a_file_that_the_user_deleted_meanwhile_does_not_come_back(project, desk_for, private_way):
