@@ -120,13 +120,14 @@ def _certificates() -> ssl.SSLContext:
 
 @functools.lru_cache(1)
 def _context_for(values: tuple[str, ...]) -> ssl.SSLContext:
-    """httpx2 takes the system's authorities, or SSL_CERT_FILE in their place. The other variables add to those."""
-    *authorities, certificate, key = values
-    named = [(variable, path) for variable, path in zip(AUTHORITY_VARIABLES, authorities, strict=True) if path]
-    variable, loaded = "SSL_CERT_FILE", {authorities[0]}
+    """The system's authorities or those of SSL_CERT_FILE and SSL_CERT_DIR. The other variables add to them."""
+    given = dict(zip((*AUTHORITY_VARIABLES, *CLIENT_VARIABLES), values, strict=True))
+    variable, loaded = "SSL_CERT_FILE", {"", given["SSL_CERT_FILE"]}
     try:
         context = httpx2.create_ssl_context()
-        for variable, path in named:
+        _restore_the_other_default(context, given["SSL_CERT_FILE"], given["SSL_CERT_DIR"])
+        for variable in AUTHORITY_VARIABLES:
+            path = given[variable]
             # Node goes on without a file that is missing, so its users may never have noticed.
             if path in loaded or (variable == "NODE_EXTRA_CA_CERTS" and not os.path.exists(path)):
                 continue
@@ -135,12 +136,21 @@ def _context_for(values: tuple[str, ...]) -> ssl.SSLContext:
                 context.load_verify_locations(capath=path)
             else:
                 context.load_verify_locations(cafile=path)
-        if certificate:
+        if certificate := given["SSL_CLIENT_CERT"]:
             variable = "SSL_CLIENT_CERT or SSL_CLIENT_KEY"
-            context.load_cert_chain(certificate, key or None, password=_refuse_passphrase)
+            context.load_cert_chain(certificate, given["SSL_CLIENT_KEY"] or None, password=_refuse_passphrase)
     except OSError as error:
         raise BadNetworkSetting(f"{variable} names no usable PEM file ({error}); correct it or unset it") from None
     return context
+
+
+def _restore_the_other_default(context: ssl.SSLContext, file: str, folder: str) -> None:
+    """For either variable, httpx2 leaves out both the system's file and its folder. OpenSSL leaves out only one."""
+    usual = ssl.get_default_verify_paths()
+    if folder and not file and usual.cafile:
+        context.load_verify_locations(cafile=usual.cafile)
+    if file and not folder and usual.capath:
+        context.load_verify_locations(capath=usual.capath)
 
 
 def _refuse_passphrase() -> NoReturn:

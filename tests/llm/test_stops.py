@@ -95,6 +95,13 @@ def test_a_subagents_safety_stop_ends_its_parent_too():
     assert (result.fault, len(parent.requests)) == ("refusal", 1)
 
 
+def test_a_safety_stop_while_summarizing_ends_the_request():
+    earlier = [{"role": role, "content": "word " * 500} for role in ["user", "assistant"] * 8]
+    with ModelServer(Raw(403, {}, {"error": MISALIGNED}), "ok") as server:
+        result = Agent(LLM("m", server.url, context_window=4000), messages=earlier).ask("go")
+    assert (result.fault, len(server.requests)) == ("refusal", 1)
+
+
 @pytest.mark.parametrize("code", ["invalid_image", "image_too_large", "data_residency_mismatch"])
 def test_an_untyped_fault_in_the_request_ends_it_and_is_named(code):
     with ModelServer(failed({"code": code, "message": "The image is bad."})) as server, ModelServer("ok") as fallback:
