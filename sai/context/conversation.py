@@ -9,7 +9,7 @@ from sai.context.imported import from_openai
 from sai.context.strategies import Compaction, Strategy, strategy_from
 from sai.context.tokens import estimate
 from sai.context.view import Layout, View, replayed
-from sai.core.errors import ModelError, SaiError
+from sai.core.errors import ModelError, SafetyStop, SaiError
 from sai.core.events import Emit, Notice
 from sai.core.messages import Json, Message, Usage
 from sai.core.secrets.blanking import Secrets
@@ -207,6 +207,8 @@ class Conversation:
         try:
             notes = await self._strategy(Compaction(layout.notes, dropped, int(free * NOTES), window, room.summarize))
             return with_notes(layout._replace(noted=layout.start), [notes] if isinstance(notes, str) else notes, free)
+        except SafetyStop:
+            raise
         except Exception as error:  # The user's own strategy may raise anything, and the conversation must go on.
             await room.emit(Notice("context", f"could not summarize ({error}); keeping only the recent messages"))
             return layout
