@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
@@ -39,6 +40,8 @@ class Decision(NamedTuple):
     feedback: str = ""
     always: bool = False
     hunks: Sequence[int] | None = None
+    with_changes: bool = False
+    """For a command: what it changes is approved too, and is not asked about unless it is sensitive."""
 
     def __bool__(self) -> bool:
         return self.approved
@@ -46,6 +49,10 @@ class Decision(NamedTuple):
 
 Answer = bool | Decision | Literal["always"]
 Approve = Callable[[ApprovalRequest], Answer | Awaitable[Answer]]
+
+
+_changes_approved: ContextVar[Approve | None] = ContextVar("changes_approved", default=None)
+"""Who has approved the changes of the running command. Each call has a task of its own, so this ends with the call."""
 
 
 class Refused(ToolError):
@@ -68,6 +75,8 @@ class Rights:
     ) -> None:
         self.approve = approve
         self.allow_edits = allow_edits
+        self.plan_only = False
+        """The user has taken away the right to change anything, for now."""
         self.rules = {"command": commands, "tool": tools, "edit": (), "access": ()}
         self.always: set[tuple[str, str]] = set()
         self.turned_down: set[Grant] = set()
@@ -102,7 +111,8 @@ class Gate:
     @property
     def may_edit(self) -> bool:
         """Whether any edit could pass. If not, commands see the project read-only."""
-        mine = not self.read_only and (self.rights.allow_edits or self.rights.approve is not None)
+        is_locked = self.read_only or self.rights.plan_only
+        mine = not is_locked and (self.rights.allow_edits or self.rights.approve is not None)
         return mine and (self.parent is None or self.parent.may_edit)
 
     async def require(self, request: ApprovalRequest) -> Decision:
@@ -160,6 +170,8 @@ class Gate:
 
     def _obstacle(self, request: ApprovalRequest) -> str | None:
         """Why this is refused without asking anyone."""
+        if self.rights.plan_only and not request.harmless:
+            return "the user wants only a plan for now"
         if self.read_only and not request.harmless:
             return f"{self.read_only} is read-only; --agent coder makes changes"
         # What is already applied may hold the user's own saves, so only they may have it reverted.
@@ -175,12 +187,16 @@ class Gate:
 
     async def _ask(self, request: ApprovalRequest, chain: list["Gate"]) -> Decision:
         askers = {gate.rights.approve: gate.rights for gate in chain if not gate.rights.cover(request)}
+        if request.kind == "edit" and not request.sensitive and (approver := _changes_approved.get()):
+            askers.pop(approver, None)
         answer = Decision(True)
         for approve, rights in askers.items():
             assert approve, "_obstacle refuses what is not covered and cannot be asked"
             answer = await _answer_of(approve, request)
             if not answer.approved:
                 return answer
+            if answer.with_changes and request.kind == "command":
+                _changes_approved.set(approve)
             if answer.always:
                 rights.always.update((request.kind, name) for name in request.names or [""])
         for gate in chain:

@@ -22,11 +22,14 @@ from sai.context.conversation import Conversation, Strategy, from_openai
 from sai.core.budget import Budget
 from sai.core.errors import ConfigError
 from sai.core.events import Emit, Event, Result, discard
+from sai.core.grants import kept_answers
 from sai.core.messages import Image, Json, Message, Prompt
 from sai.core.text import paragraphs
+from sai.git.repository import main_checkout
 from sai.intent.specialists import Specialist, load_specialists
 from sai.llm.llm import LLM
 from sai.sessions.store import SessionStore
+from sai.tools.attended import Answerer
 from sai.tools.base import Tool
 from sai.workspace.report import UndoReport
 
@@ -73,6 +76,7 @@ class Agent:
         env: Sequence[str] | None = None,
         services: Sequence[str] | None = None,
         hosts: Sequence[str] | None = None,
+        on_question: Answerer | None = None,
         settings: Settings | None = None,
     ) -> None:
         if not isinstance(llm, LLM):
@@ -95,6 +99,8 @@ class Agent:
             hosts=hosts,
         )
         self.system_prompt = system_prompt
+        self.on_question = on_question
+        """Answers the model's questions. Without it, the model is offered no way to ask."""
         self.rights = Rights(approve, settings.allow_edits, settings.allow_commands, settings.allow_tools)
         self.desk = None if folder is None else Desk(Project(folder, settings))
         self.root = root = self.desk.project.root if self.desk else None
@@ -121,6 +127,11 @@ class Agent:
         given: Json = {"agent": settings.agent, "documents": settings.documents, "compaction": settings.compaction}
         given |= {"delegate": settings.delegate} | more
         return cls(given.pop("llm", None) or llm_from(settings), folder, settings=settings, **given)
+
+    def recall_answers(self) -> None:
+        """Allow what the user has kept for this project. A server or a program does not speak for them."""
+        if self.root:
+            self.rights.always.update(kept_answers(main_checkout(self.root)))
 
     def run(self, prompt: str, *, output: Any = None, images: Images = ()) -> Generator[Event, None, None]:
         """The events of one request, ending with its Result. Leaving the loop early stops it."""
@@ -200,12 +211,21 @@ class Agent:
         """The same model, tools, rights and project, with a new and unsaved conversation."""
         fork = copy.copy(self)
         fork.conversation, fork.steering, fork.unsaid, fork.notices = Conversation(), deque(), [], []
+        fork.on_question = None
         fork._runner = Runner(self._runner.observers)
         if self.desk:
             fork.move_to(self.desk.project)
         if specialist:
             fork.choose(specialist)
         return fork
+
+    def take_notices(self, of_instructions: bool = True) -> list[str]:
+        """What the user should hear, and has not yet."""
+        problems = self.desk.instructions.problems if self.desk and of_instructions else []
+        notices = [*self.notices, *problems]
+        self.notices.clear()
+        problems.clear()
+        return notices
 
     def move_to(self, project: Project) -> None:
         self.desk = Desk(project)

@@ -32,8 +32,7 @@ class Briefing:
         """The files shown, likeliest first, then any others that the request names."""
 
     async def size_up(self, llm: LLM) -> None:
-        parameters = (await llm.describe()).parameters
-        self.small = parameters is not None and parameters < SMALL_MODEL
+        self.small = await is_small(llm)
 
     async def first_run(self, verifier: Verifier) -> str:
         await self.emit(Notice("check", f"Running {verifier.command}"))
@@ -75,6 +74,12 @@ class Briefing:
     @property
     def _limit(self) -> int:
         return SMALL_LIMIT if self.small else LIMIT
+
+
+async def is_small(llm: LLM) -> bool:
+    """Whether the model is known to have fewer than SMALL_MODEL parameters."""
+    parameters = (await llm.describe()).parameters
+    return parameters is not None and parameters < SMALL_MODEL
 
 
 def _is_larger(workspace: Workspace, limit: int) -> bool:

@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sai.agent.attachments import attached, attached_resources
+from sai.agent.briefing import is_small
+from sai.agent.orienting import orientation_for
 from sai.agent.supervisor import Supervisor
 from sai.approval import Gate
 from sai.checks.verdict import Verdict
@@ -23,6 +25,7 @@ from sai.intent.specialists import Specialist
 from sai.llm.llm import LLM
 from sai.loop import Guide, Loop
 from sai.sandbox.secrets import learn_nearby
+from sai.tools.attended import attended_tools
 from sai.tools.base import ToolContext
 from sai.tools.toolbox import Toolbox
 
@@ -143,9 +146,7 @@ class Request:
         return self._ending()
 
     async def _work(self) -> None:
-        agent = self.agent
-        while agent.notices:
-            await self.emit(Notice("warning", agent.notices.pop(0)))
+        await self._pass_on_notices()
         await self._assign()
         try:
             self.answer = await (self.ask.conduct(self) if self.ask.conduct else self._converse())
@@ -156,6 +157,10 @@ class Request:
         if self.supervisor:
             self.specialist = self.supervisor.route.specialist
             self.verdict = await self.supervisor.verdict()
+
+    async def _pass_on_notices(self) -> None:
+        for notice in self.agent.take_notices(of_instructions=not self.parent):
+            await self.emit(Notice("warning", notice))
 
     async def _assign(self) -> None:
         """Choose the specialist, and in a project the supervisor."""
@@ -169,6 +174,8 @@ class Request:
             chosen = chosen.given_to(agent.specialists["coder"])
         if self.ask.output and not chosen.change:  # A reply that must fit a schema cannot say that none was wanted.
             chosen = chosen._replace(wants="answer")
+        if agent.rights.plan_only:
+            chosen = chosen.given_to(chosen.specialist if chosen.specialist.read_only else agent.specialists["planner"])
         self.specialist = chosen.specialist
         self.gate.read_only = chosen.specialist.name if chosen.read_only else ""
         if not self.ask.conduct:
@@ -187,9 +194,15 @@ class Request:
             from sai.agent.subagents import delegation_tools
 
             built_in = [*built_in, *delegation_tools(agent)]
-        toolbox = Toolbox(await agent.equipment.added_to(built_in, self.emit), self.context)
-        frame = Prompt(agent.full_system_prompt, (), toolbox.specs, shape.schema if shape else None)
         models = agent.equipment.models(agent.llm, self.specialist)
+        tools = await agent.equipment.added_to(built_in, self.emit)
+        if agent.desk or agent.on_question:
+            # A small model is only confused by more tools.
+            answerer = agent.on_question if agent.on_question and not await is_small(models[0]) else None
+            taken = {tool.spec.name for tool in tools}
+            tools += [tool for tool in attended_tools(answerer) if tool.spec.name not in taken]
+        toolbox = Toolbox(tools, self.context)
+        frame = Prompt(agent.full_system_prompt, (), toolbox.specs, shape.schema if shape else None)
         caller = Caller(models, frame, agent.conversation, self.budget, self.emit)
         agent.conversation.add(await self._opening(models[0]))
         agent.unsaid = []
@@ -203,6 +216,7 @@ class Request:
         finally:
             self.fault = "cut_off" if loop.cut_off else None
         self.output = loop.output
+        await self._pass_on_notices()  # Those of a subfolder's instructions.
         return answer
 
     async def _opening(self, llm: LLM) -> Message:
@@ -217,7 +231,8 @@ class Request:
             for output in await attached(ask.text, desk, self.context):
                 parts.append(output.text)
                 images += output.images
-            parts.append(await self.supervisor.evidence(llm, agent.equipment))
+            evidence = await self.supervisor.evidence(llm, agent.equipment)
+            parts += [await orientation_for(agent, self.supervisor), evidence]
         if servers := agent.equipment.mcp:
             for output in await attached_resources(ask.text, self._users_words, servers, self.emit):
                 parts.append(output.text)
@@ -230,7 +245,8 @@ class Request:
             parts.append(await passages_for(agent.documents, ask.text, room, self.emit))
         content = paragraphs(*parts, ask.text, ask.output.instruction if ask.output else None)
         name = specialist.name if specialist else ""
-        return Message("user", content, images=tuple(images), request=ask.text, agent=name, guidance=guidance)
+        message = Message("user", content, images=tuple(images), request=ask.text, agent=name, guidance=guidance)
+        return message._replace(undo_id=desk.project.workspace.request.id if desk else "")
 
     def _new_guidance(self) -> str:
         """Empty if the model was last told the same. A reader's rights may differ from one request to the next."""

@@ -63,6 +63,8 @@ def dispatch(arguments: list[str]) -> int:
             return 0
         if arguments == ["help"]:  # Else it would be a first request.
             arguments = ["--help"]
+        if _is_print_mode(arguments):
+            arguments = ["run", *arguments]
         name = _command_in(arguments)
         command = import_module(f"sai.cli.commands.{name or 'repl'}")
         parser = _parser(name)
@@ -81,14 +83,21 @@ def dispatch(arguments: list[str]) -> int:
         return report_failure(error, arguments)
 
 
+def _is_print_mode(arguments: list[str]) -> bool:
+    """`sai -p PROMPT`, as other agents spell `sai run PROMPT`."""
+    options = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    return not {"-p", "--print"}.isdisjoint(options) and arguments[0] not in COMMANDS
+
+
 def _command_in(arguments: list[str]) -> str | None:
     """The first word, after any options, if it names a command."""
     if arguments and not arguments[0].startswith("-"):
         return arguments[0] if arguments[0] in COMMANDS else None
-    from sai.cli.options import add_agent_options
+    from sai.cli.options import add_agent_options, add_session_options
 
     parser = _parser(None, add_help=False)
     add_agent_options(parser)
+    add_session_options(parser)
     words = [word for word in parser.parse_known_args(arguments)[1] if not word.startswith("-")]
     return words[0] if words and words[0] in COMMANDS else None
 
@@ -97,7 +106,7 @@ def _parser(name: str | None, add_help: bool = True) -> argparse.ArgumentParser:
     commands = "commands:\n" + "\n".join(f"  {each:10}{purpose}" for each, purpose in COMMANDS.items())
     parser = _Parser(
         prog=f"sai {name}" if name else "sai",
-        usage=None if name else "sai [PROMPT] [options]\n       sai COMMAND [options]",
+        usage=None if name else "sai [PROMPT] [options]\n       sai -p PROMPT [options]\n       sai COMMAND [options]",
         description=COMMANDS[name] if name else f"With no command, sai opens a conversation.\n\n{commands}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         add_help=add_help,

@@ -47,6 +47,8 @@ def add_session_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_mutually_exclusive_group()
     group.add_argument("-c", "--continue", dest="latest", action="store_true", help="go on with the last conversation")
     group.add_argument("-r", "--resume", metavar="ID", help="go on with this conversation")
+    parser.add_argument("-w", "--worktree", action="store_true", help="work on a new branch, in a folder of its own")
+    parser.add_argument("--branch", metavar="NAME", help="the same, on this branch; its worktree is used again")
 
 
 def settings_from(args: argparse.Namespace) -> "Settings":

@@ -69,6 +69,8 @@ class Settings(NamedTuple):
     gateway: Json | None = None
     compaction: str = "summary"
     delegate: bool = False
+    notify: bool = True
+    """Ring the terminal when a question waits, or a long request ends."""
     mcp: Mapping[str, Json] = _EMPTY
     hooks: Mapping[str, Sequence[str]] = _EMPTY
     embedding_model: str | None = None

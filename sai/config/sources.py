@@ -40,7 +40,7 @@ def _list_of(wanted: str, fits: Callable[[str], object]) -> v.Kind:
 
 _SCALARS = {
     **dict.fromkeys(("model", "agent", "effort", "embedding_model", "trace"), v.TEXT),
-    **dict.fromkeys(("allow_edits", "sandbox", "overlay", "delegate"), v.SWITCH),
+    **dict.fromkeys(("allow_edits", "sandbox", "overlay", "delegate", "notify"), v.SWITCH),
     **dict.fromkeys(("max_steps", "max_tokens", "context_window", "max_processes"), v.COUNT),
     **dict.fromkeys(("max_cost", "timeout", "check_timeout", "max_disk", "max_memory"), v.AMOUNT),
     "base_url": _URL,

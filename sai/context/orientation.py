@@ -2,10 +2,11 @@
 
 import os
 import time
-from collections import Counter
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 
 from sai.core.messages import Message
 from sai.core.text import one_line
@@ -13,13 +14,15 @@ from sai.git.command import GitError
 from sai.git.head import head_of
 from sai.git.repository import find_repository
 from sai.git.state import Reader
+from sai.workspace.ignore import Ignore
 from sai.workspace.workspace import Workspace
 
 GIT_SECONDS = 2
 MOST_UNCOMMITTED = 12
 LAYOUT_CHARACTERS = 600
-WHOLE_LAYOUT = 20
-"""A project of up to this many files has each one named."""
+MOST_AT_THE_TOP = 200
+MOST_OPENED = 20
+SMALL_FOLDER = 12
 
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
@@ -51,27 +54,42 @@ class Orientation:
         return f"Git: {', '.join(parts)}"
 
     def layout(self) -> str:
-        """Folders with their numbers of files, and the files at the top."""
-        files = self._files
-        if len(files) <= WHOLE_LAYOUT:
-            return f"Files: {_within(files, LAYOUT_CHARACTERS) or 'none'}"
-        prefixes = _prefixes(files)
-        sizes = Counter(prefixes[path] for path in files if prefixes[path])
-        largest = sorted(sizes, key=lambda folder: (folder.startswith("."), folder.count("/"), -sizes[folder]))
-        folders = _within([f"{folder} ({sizes[folder]})" for folder in largest], LAYOUT_CHARACTERS * 2 // 3)
-        top = sorted((path for path in files if "/" not in path), key=lambda name: name.startswith("."))
-        return f"Files: {', '.join(filter(None, (folders, _within(top, LAYOUT_CHARACTERS - len(folders)))))}"
+        """The top of the tree, with small folders opened while there is room. It costs the same in any size of tree."""
+        ignore = Ignore(self._workspace.tree)
+        shown = self._entries("", ignore, MOST_AT_THE_TOP)
+        waiting = deque(path for path in shown if path.endswith("/") and not path.startswith("."))
+        for _ in range(MOST_OPENED):
+            if not waiting:
+                break
+            folder = waiting.popleft()
+            inner = self._entries(folder, ignore, SMALL_FOLDER)
+            if inner and len(inner) < SMALL_FOLDER and len(", ".join([*shown, *inner])) <= LAYOUT_CHARACTERS:
+                at = shown.index(folder)
+                shown[at : at + 1] = inner
+                waiting += [path for path in inner if path.endswith("/")]
+        return f"Files: {_within(shown, LAYOUT_CHARACTERS) or 'none'}"
+
+    def _entries(self, folder: str, ignore: Ignore, most: int) -> list[str]:
+        """Up to `most` of those that the model may see: folders first, each with a final slash, dotted names last."""
+        workspace, found = self._workspace, []
+        with suppress(OSError), os.scandir(workspace.root / folder) as entries:
+            found = [folder + each.name + "/" * each.is_dir(follow_symlinks=False) for each in entries]
+        found.sort(key=lambda path: (path.startswith(f"{folder}."), not path.endswith("/"), path))
+
+        def is_shown(path: str) -> bool:
+            bare, policy = path.rstrip("/"), workspace.policy
+            is_closed = policy.is_read_only(bare) or policy.is_generated(bare) or policy.is_secret(bare)
+            return not (is_closed or ignore.matches(path))
+
+        return list(islice(filter(is_shown, found), most))
 
     def map_for(self, request: str) -> str:
         """The files and symbols that the request probably concerns."""
         from sai.retrieval.map.listing import listing
         from sai.retrieval.map.ranking import ranked_files
 
-        return listing(self._workspace, ranked_files(self._workspace, self._files, request, self._git), request)
-
-    @cached_property
-    def _files(self) -> list[str]:
-        return self._workspace.files()
+        workspace = self._workspace
+        return listing(workspace, ranked_files(workspace, workspace.files(), request, self._git), request)
 
     @cached_property
     def _git(self) -> Reader | None:
@@ -100,21 +118,6 @@ def news_among(facts: Sequence[str], visible: Sequence[Message]) -> str:
     openings = [each.content.removesuffix(each.request) for each in visible if each.request]
     told = {line.partition(": ")[0]: line for text in openings for line in text.split("\n")}
     return "\n".join(fact for fact in facts if fact and told.get(fact.partition(": ")[0]) != fact)
-
-
-def _prefixes(files: Sequence[str]) -> dict[str, str]:
-    """The folder to count each file under: `src/click/`, where `src/` alone would say nothing."""
-    inner: dict[str, set[str]] = {}
-    for path in files:
-        top, _, rest = path.partition("/")
-        if rest:
-            inner.setdefault(top, set()).add(rest.partition("/")[0] + "/" * ("/" in rest))
-    hollow = {top for top, names in inner.items() if len(names) <= 15 and all("/" in name for name in names)}
-    prefixes = {}
-    for path in files:
-        *folders, _ = path.split("/", 2)
-        prefixes[path] = "".join(f"{name}/" for name in folders[: 2 if folders and folders[0] in hollow else 1])
-    return prefixes
 
 
 def _within(names: Sequence[str], room: int) -> str:

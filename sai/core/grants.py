@@ -96,6 +96,10 @@ class Grants:
         """From the next command on."""
         self._given = (*self._given, grant)
 
+    def remove(self, grant: Grant) -> None:
+        """From the next command on."""
+        self._given = tuple(each for each in self._given if each != grant)
+
     def of(self, setting: Setting) -> list[str]:
         """The values of one setting."""
         return list(dict.fromkeys(grant.value for grant in self._given if grant.setting == setting))
@@ -105,26 +109,63 @@ class Grants:
         return [address for address in map(Address.parse, self.of(setting)) if address]
 
 
+Answer = tuple[str, str]
+"""What an "always" was for: a kind of action, and the exact name of the command or tool."""
+
+
 def remembered(root: Path) -> list[Grant]:
-    """The answers that the user asked sai to keep for this project."""
+    """What the user has opened to this project's commands for good."""
+    return _read(root)[0]
+
+
+def kept_answers(root: Path) -> list[Answer]:
+    """The edits, commands and tools that the user has allowed in this project for good."""
+    return _read(root)[1]
+
+
+def remember(root: Path, grant: Grant) -> None:
+    """Keep a grant. It is stored outside the project, where no command and no commit can change it."""
+    given, answers = _read(root)
+    _write(root, [*given, grant], answers)
+
+
+def withdraw(root: Path, grant: Grant) -> None:
+    """Stop remembering a grant."""
+    given, answers = _read(root)
+    _write(root, [each for each in given if each != grant], answers)
+
+
+def keep_answers(root: Path, more: Iterable[Answer]) -> None:
+    """Keep these, in the same place."""
+    given, answers = _read(root)
+    _write(root, given, [*answers, *more])
+
+
+def drop_answer(root: Path, answer: Answer) -> None:
+    """Stop keeping an answer."""
+    given, answers = _read(root)
+    _write(root, given, [each for each in answers if each != answer])
+
+
+def _read(root: Path) -> tuple[list[Grant], list[Answer]]:
     path = _record(root)
     try:
         record = json.loads(path.read_bytes())
         if record["version"] != VERSION:
             raise ValueError("a later sai wrote it")
-        return [Grant(setting, str(value)) for setting in SETTINGS for value in record["grants"].get(setting, ())]
+        given = [Grant(setting, str(value)) for setting in SETTINGS for value in record["grants"].get(setting, ())]
+        return given, [(str(kind), str(name)) for kind, name in record.get("answers", ())]
     except FileNotFoundError:
-        return []
+        return [], []
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise ConfigError(f"{path} cannot be read ({error}); `sai trust --revoke` deletes it") from None
 
 
-def remember(root: Path, grant: Grant) -> None:
-    """Keep an answer. It is stored outside the project, where no command and no commit can change it."""
-    kept = Grants([*remembered(root), grant])
+def _write(root: Path, given: Iterable[Grant], answers: Iterable[Answer]) -> None:
+    kept = Grants(given)
     record = {"version": VERSION, "folder": str(root), "grants": {setting: kept.of(setting) for setting in SETTINGS}}
     draft = _record(root).with_suffix(f".{os.getpid()}")
-    draft.write_text(json.dumps(record, indent=1))
+    draft.write_text(json.dumps(record | {"answers": sorted(set(answers))}, indent=1))
     draft.replace(_record(root))
 
 

@@ -40,3 +40,11 @@ def pointed_at(file: str) -> str:
     """The path in a file such as a worktree's `.git`."""
     target = os.fsdecode(small_file(file)[:4096]).replace("\0", "").removeprefix("gitdir:").strip()
     return os.path.realpath(os.path.join(os.path.dirname(file), target))
+
+
+def main_checkout(root: Path) -> Path:
+    """The folder that corresponds to `root` in the repository's first working tree; outside a worktree, `root`."""
+    repository = find_repository(root)
+    if not repository or repository.git_dir == repository.common or os.path.basename(repository.common) != ".git":
+        return root
+    return Path(repository.common).parent / root.relative_to(repository.top)

@@ -158,6 +158,12 @@ class Sandbox:
         self.jobs[number] = runner.start(command, access, 0, logged=True)
         return number
 
+    def whole_output(self, text: str) -> str:
+        """All that a command printed, given the text that was kept of it."""
+        from sai.sandbox.output import uncut
+
+        return uncut(text, self._runner.tmp) if self._runner else text
+
     def close(self) -> None:
         """End every command and job, and delete the private /tmp."""
         with self._lock:

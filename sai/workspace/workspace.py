@@ -136,6 +136,15 @@ class Workspace:
         if self._writer:  # Closing the store waits for the disk.
             threading.Thread(target=self._writer.history.rest, daemon=True).start()
 
+    @contextmanager
+    def between_requests(self) -> Iterator[None]:
+        """Inside, nothing counts as changed, and what the next undo takes back stays the same."""
+        latest, self.request = self.request, Request("the check")
+        try:
+            yield
+        finally:
+            self.request = latest
+
     def changes(self) -> list[Change]:
         """What the latest request has changed, net."""
         rows = [row for row in self.request.rows.values() if row.role.is_work]

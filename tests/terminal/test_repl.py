@@ -12,19 +12,9 @@ from sai.testing import call
 from support.command import sai
 from support.model_server import Cut, Raw, Stall, chunk, sse
 from support.projects import write_files
+from support.repl import READY, say, sent
 
 FIX = call("edit", path="calc.py", old="a - b", new="a + b")
-READY = "/help"
-
-
-def sent(server, request=-1):
-    return server.requests[request]["messages"][-1]["content"]
-
-
-def say(terminal, keys, expected, count=1):
-    """Send a line, and wait until its work is over."""
-    terminal.press(f"{keys}\r")
-    terminal.wait_until(lambda: terminal.text.count(expected) >= count and "Esc stops" not in terminal.text)
 
 
 def held(reply):

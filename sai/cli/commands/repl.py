@@ -7,6 +7,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from sai.cli.options import add_agent_options, add_session_options, session_from, settings_from
+from sai.cli.worktree import enter_worktree
 from sai.core.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
     from sai.cli.terminal.repl import Repl
     from sai.cli.terminal.screen import Screen
+    from sai.config.settings import Settings
 
 HISTORY_FILE = "history-v1"
 
@@ -41,9 +43,14 @@ async def _converse(args: argparse.Namespace) -> int:
     screen, loop, status = Screen(sys.stdout, _history()), asyncio.get_running_loop(), 0
     typed = [" ".join(args.prompt)] if "".join(args.prompt).strip() else []
 
+    farewell = ""
+
     async def converse() -> None:
+        nonlocal farewell
         await screen.open()
-        repl = await in_thread(_load, screen, args)
+        settings = await in_thread(settings_from, args)
+        farewell = await in_thread(enter_worktree, args, lambda text: screen.write(f"{text}\n"))
+        repl = await in_thread(_load, screen, settings, args)
         await repl.run(typed)
 
     def leave(code: int = 0) -> None:
@@ -67,13 +74,14 @@ async def _converse(args: argparse.Namespace) -> int:
     conversation = asyncio.create_task(converse())
     await asyncio.wait([conversation])
     await screen.close()
+    screen.write(farewell and f"{farewell}\n")
     if not conversation.cancelled():
         conversation.result()
     return status if os.isatty(0) else 128 + signal.SIGHUP
 
 
-def _load(screen: "Screen", args: argparse.Namespace) -> "Repl":
-    settings, session = settings_from(args), session_from(args)
+def _load(screen: "Screen", settings: "Settings", args: argparse.Namespace) -> "Repl":
+    session = session_from(args)
     from sai.cli.terminal.repl import Repl
 
     return Repl(screen, settings, args.folder, session)

@@ -5,9 +5,10 @@ import asyncio
 import json
 import os
 import signal
+import sys
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from sai.agent.agent import Agent
@@ -15,10 +16,12 @@ from sai.approval import ApprovalRequest, Decision
 from sai.cli import output
 from sai.cli.options import add_agent_options, add_session_options, session_from, settings_from
 from sai.cli.piped import with_piped_input
+from sai.cli.worktree import enter_worktree
 from sai.core.decoding import read_text
 from sai.core.errors import ConfigError
 from sai.core.events import EXIT_CODES, Event, Result
 from sai.core.messages import Json
+from sai.tools.attended import Question
 
 if TYPE_CHECKING:
     from sai.cli.terminal.one_request import OneRequest
@@ -30,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", nargs="*", help="what to do; piped input is added, and `-` waits for all of it")
     add_agent_options(parser)
     add_session_options(parser)
+    parser.add_argument("-p", "--print", action="store_true", help="ask nothing, even at a terminal")
     parser.add_argument("--output-format", choices=output.FORMATS, default="text")
     manner = parser.add_mutually_exclusive_group()
     manner.add_argument("--output-schema", metavar="FILE", help="answer with JSON that fits this JSON Schema")
@@ -45,13 +49,19 @@ def run(args: argparse.Namespace) -> int:
     for number in _STOP_SIGNALS:
         signal.signal(number, leave)
     schema = _schema(args.output_schema) if args.output_schema else None
-    agent = Agent.from_settings(settings_from(args), args.folder, session=session_from(args))
+    settings = settings_from(args)
+    farewell = enter_worktree(args, partial(print, file=sys.stderr))
+    agent = Agent.from_settings(settings, args.folder, session=session_from(args))
     try:
+        agent.recall_answers()
         events = _events(agent, args, schema)
-        return EXIT_CODES[asyncio.run(_follow(agent, events, args.output_format, schema is not None)).stop_reason]
+        result = asyncio.run(_follow(agent, events, args.output_format, schema is not None, attended=not args.print))
+        return EXIT_CODES[result.stop_reason]
     finally:
         with suppress(Exception):  # The Result is out, and the exit frees whatever is left.
             agent.close()
+            if farewell:
+                print(farewell, file=sys.stderr)
 
 
 @contextmanager
@@ -80,7 +90,9 @@ def _events(agent: Agent, args: argparse.Namespace, schema: Json | None) -> Asyn
     return plan.arun(prompt) if args.plan or plan.continued_by(prompt) else agent.arun(prompt, output=schema)
 
 
-async def _follow(agent: Agent, events: AsyncGenerator[Event, None], output_format: str, shaped: bool) -> Result:
+async def _follow(
+    agent: Agent, events: AsyncGenerator[Event, None], output_format: str, shaped: bool, attended: bool
+) -> Result:
     # Where both streams are one terminal, the answer is rendered there and not printed again.
     renders = output_format == "text" and os.isatty(2)
     answers = renders and not shaped and os.isatty(1) and os.path.sameopenfile(1, 2)
@@ -94,8 +106,11 @@ async def _follow(agent: Agent, events: AsyncGenerator[Event, None], output_form
     async def approve(request: ApprovalRequest) -> Decision:
         return await terminal().approve(request)
 
-    if os.isatty(0) and os.isatty(2):
-        agent.rights.approve = approve
+    async def answer(question: Question) -> str | None:
+        return await terminal().answer(question)
+
+    if attended and os.isatty(0) and os.isatty(2):
+        agent.rights.approve, agent.on_question = approve, answer
     with _signals_stop(agent):
         if renders:
             result = await terminal().follow(events)

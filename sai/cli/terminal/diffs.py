@@ -1,17 +1,22 @@
 """Unified diffs, with line numbers and highlighted code."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from rich.syntax import Syntax
 from rich.text import Text
 
 from sai.cli.terminal.printer import Printer, highlighted, plain
+from sai.core.generated import is_generated, is_lock_file
 from sai.core.long_lines import shortened_diff
+from sai.core.paths import small_file
 from sai.core.text import counted, printable
 
 LONGEST_HIGHLIGHTED_HUNK = 400
+LONGEST_UNFOLDED = 12
 _CHANGED = {"+": ("bold green", "color(22)"), "-": ("bold red", "color(52)")}
 
 
@@ -49,6 +54,26 @@ def parse(diff: str) -> list[FileDiff]:
     return files
 
 
+def folded(files: Sequence[FileDiff], root: Path | None) -> list[FileDiff]:
+    """Each lock file or generated file that has much to show, as one line."""
+    shown = []
+    for file in files:
+        signs = Counter(line[:1] for hunk in file.hunks for line in hunk.lines)
+        if signs.total() > LONGEST_UNFOLDED and is_generated(file.path, _start_of(file, root)):
+            kind = "lock file" if is_lock_file(file.path) else "generated"
+            file = FileDiff(file.path, [*file.notes, f"{kind}, +{signs['+']:,} -{signs['-']:,} (Ctrl-O)"], [])
+        shown.append(file)
+    return shown
+
+
+def _start_of(file: FileDiff, root: Path | None) -> str:
+    """Of a file that was there, as it was: a change cannot hide itself by adding a mark."""
+    first = file.hunks[0]
+    if first.old_start <= 1:
+        return "\n".join(line[1:] for line in first.lines[:20] if not (first.old_start and line.startswith("+")))
+    return small_file(root / file.path)[:2000].decode(errors="replace") if root else ""
+
+
 def print_diff(printer: Printer, files: Sequence[FileDiff], limit: int | None = None, titled: bool = True) -> bool:
     """Returns whether all of it fitted in `limit` lines."""
     total = sum(1 + sum(len(hunk.lines) for hunk in file.hunks) for file in files)
@@ -64,7 +89,7 @@ def print_diff(printer: Printer, files: Sequence[FileDiff], limit: int | None = 
                 printer.print(*_rows(printer, file.path, hunk._replace(lines=hunk.lines[:room])))
             room -= len(hunk.lines)
     if room < 0:
-        printer.print(Text(f"  … {counted(-room, 'more line')} not shown", "yellow"))
+        printer.print(Text(f"  … {counted(-room, 'more line')} (Ctrl-O)", "yellow"))
     return room >= 0
 
 

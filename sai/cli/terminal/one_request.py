@@ -2,7 +2,8 @@
 
 import sys
 import termios
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
 
 from sai.agent.agent import Agent
 from sai.approval import ApprovalRequest, Decision
@@ -11,6 +12,7 @@ from sai.cli.terminal.printer import Printer
 from sai.cli.terminal.screen import Screen
 from sai.cli.terminal.transcript import Transcript
 from sai.core.events import Event, Result
+from sai.tools.attended import Question
 
 
 class OneRequest:
@@ -25,6 +27,7 @@ class OneRequest:
         self._screen.keyboard.on_interrupt = self._screen.keyboard.on_quit = interrupt
         self._screen.keyboard.on_send = agent.steer
         self._transcript = Transcript(Printer(self._screen), answers)
+        self._transcript.attach(agent)
         self._following = False
 
     async def follow(self, events: AsyncGenerator[Event, None]) -> Result:
@@ -37,12 +40,22 @@ class OneRequest:
             await self._screen.close()
 
     async def approve(self, request: ApprovalRequest) -> Decision:
+        async with self._listening() as approver:
+            return await approver.approve(request)
+
+    async def answer(self, question: Question) -> str | None:
+        async with self._listening() as approver:
+            return await approver.answer(question)
+
+    @asynccontextmanager
+    async def _listening(self) -> AsyncIterator[Approver]:
         try:
             await self._screen.close()
             termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed ahead is no answer.
             await self._screen.open()
-            return await Approver(self._transcript).approve(request)
+            yield Approver(self._transcript)
         finally:
+            await self._transcript.details.close()
             await self._screen.close()
             if self._following:
                 await self._screen.open(listen=False)

@@ -4,14 +4,17 @@ import asyncio
 import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from prompt_toolkit.completion import ThreadedCompleter
 from rich.text import Text
 
 from sai.agent.agent import Agent
 from sai.agent.project import Project
-from sai.cli.terminal import slash
+from sai.cli.terminal import modes, slash
 from sai.cli.terminal.approvals import Approver
+from sai.cli.terminal.checking import LastVerdict
+from sai.cli.terminal.clipboard import Pictures
 from sai.cli.terminal.completion import DraftCompleter
 from sai.cli.terminal.own_commands import OwnCommand, load_commands
 from sai.cli.terminal.printer import Printer
@@ -22,6 +25,7 @@ from sai.config.settings import Settings
 from sai.core.errors import ConfigError, SaiError
 from sai.core.events import Event, Notice, Result
 from sai.core.text import counted, head_and_tail, one_line
+from sai.core.threads import in_thread
 from sai.tools.mcp.prompts import PromptCommand
 from sai.workflows.plan import Plan
 
@@ -35,8 +39,13 @@ class Repl:
         self.screen = screen
         self.printer = Printer(screen)
         self.transcript = Transcript(self.printer)
-        self._approve = Approver(self.transcript).approve
-        self.agent = Agent.from_settings(settings, folder, session=session, approve=self._approve)
+        self.approver = Approver(self.transcript)
+        self.first_settings = settings
+        self.agent = self._new_agent(settings, folder, session=session)
+        self.transcript.attach(self.agent)
+        self.verdict = LastVerdict(self.project.root)
+        self.pictures = Pictures(self.project.root)
+        self._pasting: asyncio.Task[None] | None = None
         self.results: list[Result] = []
         self.undone = False
         """Whether the last request's changes have been taken back."""
@@ -54,6 +63,11 @@ class Repl:
         return self.agent.desk.project
 
     @property
+    def changed_files(self) -> set[str]:
+        """By the requests of this conversation, since sai started."""
+        return {path for result in self.results for path in result.changed_files}
+
+    @property
     def cost(self) -> str:
         known = [result.cost for result in self.results if result.cost is not None]
         partly = any(result.cost is None and result.models for result in self.results)
@@ -63,6 +77,8 @@ class Repl:
         """Until cancelled. `typed` is what was sent while this was loading."""
         keyboard = self.screen.keyboard
         keyboard.on_send, keyboard.on_interrupt, self.screen.status = self._receive, self._interrupt, self._status
+        keyboard.on_mode, keyboard.on_rewind = lambda: modes.cycle(self.agent), lambda: self._receive("/rewind")
+        keyboard.on_paste, keyboard.on_image = self.pictures.from_paste, self._paste_image
         for text in typed:
             self._waiting.put_nowait(text)
         listing = asyncio.create_task(self._list_mcp_offers())
@@ -78,6 +94,7 @@ class Repl:
                     self._job.result()
         finally:
             listing.cancel()
+            await self.transcript.details.close()
             if self._job and self._job.cancel():
                 await asyncio.wait([self._job])
             self.agent.close()
@@ -89,6 +106,8 @@ class Repl:
         result = await self.transcript.follow(events)
         self.results.append(result)
         self.undone = False
+        if result.check:
+            await in_thread(self.verdict.note, result.check)
         unheard = "\n".join(self.agent.unheard)
         if result.stop_reason in ("stopped", "error", "limit"):
             self._give_back(unheard)
@@ -98,12 +117,29 @@ class Repl:
     def switch_to(self, session: str) -> None:
         """Another conversation, with the same model and specialist."""
         old, pinned = self.agent, self.agent.pinned and self.agent.pinned.name
-        agent = Agent.from_settings(
-            old.settings, old.root, session=session, approve=self._approve, llm=old.llm, agent=pinned
-        )
+        agent = self._new_agent(old.settings, self.project.root, session=session, llm=old.llm, agent=pinned)
+        agent.rights.allow_edits, agent.rights.plan_only = old.rights.allow_edits, old.rights.plan_only
         self._recap(agent)  # A session that cannot be read fails here, and the old one stays.
         self.agent, self.results = agent, []
+        self.transcript.attach(agent)
         old.close()
+
+    def _new_agent(self, settings: Settings, folder: str | Path, **more: object) -> Agent:
+        approver = self.approver
+        agent = Agent.from_settings(settings, folder, approve=approver.approve, on_question=approver.answer, **more)
+        agent.recall_answers()
+        return agent
+
+    def _paste_image(self) -> None:
+        async def paste() -> None:
+            keyboard = self.screen.keyboard
+            try:
+                keyboard.draft.insert_text(await in_thread(self.pictures.from_clipboard))
+            except ConfigError as error:
+                keyboard.hint = str(error)
+            self.screen.refresh()
+
+        self._pasting = asyncio.create_task(paste())
 
     def _recap(self, agent: Agent) -> None:
         """Where a resumed conversation left off."""
@@ -118,8 +154,8 @@ class Repl:
     def _prepare(self) -> None:
         """Files may have changed since the last line."""
         self.own_commands = load_commands(self.project.policy, self._warn)
-        while self.agent.notices:
-            self._warn(self.agent.notices.pop(0))
+        for notice in self.agent.take_notices():
+            self._warn(notice)
         purposes = {name: prompt.description for name, prompt in self.mcp_prompts.items()}
         purposes |= {name: command.description for name, command in self.own_commands.items()}
         purposes |= {name: command.purpose for name, command in slash.COMMANDS.items()}
@@ -148,7 +184,8 @@ class Repl:
         try:
             if not self._is_command(text):
                 plan = Plan(self.agent)
-                await self.request((plan if plan.continued_by(text) else self.agent).arun(text))
+                worker = plan if plan.continued_by(text) else self.agent
+                await self.request(worker.arun(text, images=self.pictures.in_text(text)))
             elif text.startswith("!"):
                 await run_own_command(text[1:], self.project.root, self.screen, self.agent.unsaid.append)
             else:
@@ -168,7 +205,7 @@ class Repl:
                 raise ConfigError(f"/{name} takes no argument")
             await command.run(self, arguments)
         elif own := load_commands(self.project.policy, self._warn).get(name):
-            await self.request(self.agent.arun(own.prompt(arguments)))
+            await self.request(self.agent.arun(own.prompt(arguments), images=self.pictures.in_text(arguments)))
         elif prompt := await self._mcp_prompt(name):
             expanded = await prompt.expanded(arguments)
             await self.request(self.agent.arun(expanded.text, images=expanded.images))
@@ -184,7 +221,8 @@ class Repl:
 
     def _receive(self, text: str) -> None:
         text = "/help" if text == "/" else text
-        if self.agent.busy and not self._is_command(text):
+        # Only a request can carry an image, so a message with one waits its turn.
+        if self.agent.busy and not (self._is_command(text) or self.pictures.in_text(text)):
             self.agent.steer(text)
             self._echo(text)
         elif text == "/exit" and self._working:
@@ -224,5 +262,13 @@ class Repl:
         context = f"{tokens / self.window:.0%} of {self.window / 1000:.0f}k" if self.window else f"{tokens:,} tokens"
         hint = "Esc stops" if self._working else "" if self.results else "/help"
         specialist = agent.pinned.name if agent.pinned else self.transcript.specialist
-        parts = (specialist, one_line(agent.llm.name, 28), context, self.cost, waiting and f"{waiting} queued", hint)
-        return one_line(" · ".join(part for part in parts if part))
+        mode, model = modes.LABELS[modes.mode_of(agent)], one_line(agent.llm.name, 28)
+        parts = [
+            part
+            for part in (mode, specialist, model, context, self.cost, waiting and f"{waiting} queued", hint)
+            if part
+        ]
+        for spare in (specialist, model, context):
+            if spare in parts and len(" · ".join(parts)) > self.screen.width - 3:
+                parts.remove(spare)
+        return one_line(" · ".join(parts))

@@ -1,13 +1,20 @@
 """The terminal: finished text scrolls away above a small live area that holds the draft."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+import os
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Any, TextIO
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.filters import Condition, FilterOrBool, is_searching
-from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, StyleAndTextTuples, fragment_list_to_text
+from prompt_toolkit.formatted_text import (
+    ANSI,
+    AnyFormattedText,
+    StyleAndTextTuples,
+    fragment_list_to_text,
+    fragment_list_width,
+)
 from prompt_toolkit.history import History
 from prompt_toolkit.input import DummyInput, create_input, create_pipe_input
 from prompt_toolkit.layout import AnyContainer, ConditionalContainer, Dimension, HSplit, Layout, VerticalAlign, Window
@@ -20,10 +27,11 @@ from prompt_toolkit.widgets import SearchToolbar
 
 from sai.cli.terminal.keyboard import Keyboard
 from sai.cli.terminal.painters import DumbPainter, Painter
-from sai.core.text import printable
+from sai.core.text import one_line, printable
 
 PROMPT = "> "
 TICK_SECONDS = 0.1
+_NOTIFYING = ("iterm", "wezterm", "ghostty", "kitty")
 _STYLE = {
     "prompt": "ansicyan bold",
     "key": "ansiyellow bold",
@@ -46,10 +54,14 @@ class Screen:
         self.live: Callable[[], str] = lambda: ""
         self.status: Callable[[], str] = lambda: ""
         self.asking = False
+        self.rings = True
+        self._holding = False
+        self._lending = asyncio.Lock()
         self._painter = (DumbPainter if self.dumb else Painter)(stream)
         self._finished: list[str] = []
         self._unfinished = ""
-        self._question: StyleAndTextTuples = []
+        self._question: list[StyleAndTextTuples] = []
+        """In pieces, each of which is kept on one row."""
         self._prompt = PROMPT
         self._listening = False
         self._drawn = asyncio.Event()
@@ -74,12 +86,19 @@ class Screen:
 
     def write(self, text: str) -> None:
         """Print finished text, once."""
-        if self._task:
+        if self._task or self._holding:
             self._finished.append(text)
             self.refresh()
         else:
             self._painter.terminal.write_raw(text)
             self._painter.terminal.flush()
+
+    def ring(self, reason: str) -> None:
+        """Call the user back. A terminal that is known to show notifications gets one, and any other the bell."""
+        if self.rings and not self.dumb:
+            names = f"{os.environ.get('TERM_PROGRAM')} {os.environ.get('TERM')}".lower()
+            notifies = "TMUX" not in os.environ and any(name in names for name in _NOTIFYING)
+            self.write(f"\x1b]9;sai: {one_line(reason, 100)}\a" if notifies else "\a")
 
     def refresh(self) -> None:
         self._app.invalidate()
@@ -103,25 +122,26 @@ class Screen:
                 task.result()
 
     @asynccontextmanager
-    async def handed_over(self) -> AsyncIterator[None]:
-        try:
-            await self.close()
-            yield
-        finally:
-            await self.open()
+    async def handed_over(self, holding: bool = False) -> AsyncIterator[None]:
+        """Lend the terminal to another program. If `holding`, what is written meanwhile waits until it is back."""
+        async with self._lending:
+            try:
+                self._holding = holding
+                await self.close()
+                yield
+            finally:
+                self._holding = False
+                await self.open()
 
-    async def choose(self, question: str, answers: Mapping[str, str]) -> str:
+    async def choose(self, question: str, answers: Mapping[str, str], gives_way: bool = False) -> str:
         """The key of one of `answers`. Keys pressed before the question is on the screen go to the draft."""
         self.asking = True
         try:
             await self._next_frame()
             await asyncio.sleep(0.02)  # Lets the keys that arrived while that frame was drawn be read.
-            self._question = [("bold", question)]
-            for key, meaning in answers.items():
-                before, _, after = meaning.partition(key)
-                self._question += [("", f"  {before}"), ("class:key", f"[{key}]"), ("", after)]
+            self._question = [[("bold", question)], *_offered(answers)]
             self.refresh()
-            return await self.keyboard.key_among(answers)
+            return await self.keyboard.key_among(answers, gives_way)
         finally:
             self.asking, self._question = False, []
             self.refresh()
@@ -158,7 +178,7 @@ class Screen:
 
     def _after_frame(self, app: Application[Any]) -> None:
         last_line = printable(self.keyboard.draft.document.current_line)
-        question = fragment_list_to_text(self._question)
+        question = "  ".join(map(fragment_list_to_text, self._question))
         line = (f"{question} " if question else self._prompt) + last_line
         self._painter.end(line if self._listening and self._task else "")
         self._drawn.set()
@@ -196,5 +216,23 @@ class Screen:
     def _question_row(self) -> StyleAndTextTuples:
         how = "then Enter"
         if self.keyboard.predates_question:
-            how = "first send your draft, or cut it with Ctrl-U; Ctrl-Y brings it back"
-        return [*self._question, ("class:faint", f"  ({how})")] if self._question else []
+            how = "first send your draft, or Ctrl-U cuts it until Ctrl-Y"
+        advice: StyleAndTextTuples = [("class:faint", f"({how})")]
+        row: StyleAndTextTuples = []
+        used = 0
+        for piece in [*self._question, advice] if self._question else ():
+            width = fragment_list_width(piece)
+            gap = "" if not used else "  " if used + 2 + width < self.width else "\n"
+            row += [("", gap), *piece]
+            used = width if gap == "\n" else used + len(gap) + width
+        return row
+
+
+def _offered(answers: Mapping[str, str]) -> Iterator[StyleAndTextTuples]:
+    """Keys with no meaning of their own are the numbers of a list above the question."""
+    if numbers := [key for key, meaning in answers.items() if not meaning]:
+        yield [("class:key", f"[{'-'.join(dict.fromkeys((numbers[0], numbers[-1])))}]")]
+    for key, meaning in answers.items():
+        if meaning:
+            before, _, after = meaning.partition(key)
+            yield [("", before), ("class:key", f"[{key}]"), ("", after)]

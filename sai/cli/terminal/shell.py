@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sai.cli.terminal.screen import Screen
+from sai.core.long_lines import last_states
 from sai.core.text import printable
 from sai.core.threads import in_thread
 
@@ -29,9 +30,10 @@ class _Output:
     def read(self, pipe: int) -> bool:
         """Returns whether there may be more."""
         data = os.read(pipe, 1 << 20)
-        text = printable(self._decode(data).replace("\r\n", "\n").replace("\r", "\n"))
+        parts = self._decode(data).replace("\r\n", "\n").split("\r")
+        text = "\r".join(map(printable, parts))
         self._screen.write(text)
-        self._kept += text
+        self._kept = last_states((self._kept + text).encode()).decode()
         if (excess := len(self._kept) - HEAD - TAIL) > 0:
             self._kept, self._dropped = self._kept[:HEAD] + self._kept[-TAIL:], self._dropped + excess
         return bool(data)
@@ -39,16 +41,23 @@ class _Output:
     def finish(self, ending: str) -> str:
         open_line = bool(self._kept) and not self._kept.endswith("\n")
         self._screen.write("\n" * open_line + (ending and f"{ending}\n") + "\n")
+        self._kept = self._kept.replace("\r", "")
         gap = f"\n[... {self._dropped:,} characters left out ...]\n" if self._dropped else ""
         return f"{self._kept[:HEAD]}{gap}{self._kept[HEAD:]}".rstrip() + (ending and f"\n{ending}")
 
 
 async def run_own_command(command: str, folder: Path, screen: Screen, tell: Callable[[str], object]) -> None:
-    """`tell` gets an account for the model, even when the command is interrupted."""
+    """A line that the user typed after `!`."""
+    await run_as_user([os.environ.get("SHELL") or "sh", "-c", command], folder, screen, command, tell)
+
+
+async def run_as_user(
+    command: list[str], folder: Path, screen: Screen, name: str, tell: Callable[[str], object]
+) -> int:
+    """Returns the exit status. `tell` gets an account for the model, even when the command is interrupted."""
     loop, output, ending = asyncio.get_running_loop(), _Output(screen), "[interrupted]"
     async with screen.handed_over():
-        shell = [os.environ.get("SHELL") or "sh", "-c", command]
-        with subprocess.Popen(shell, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
             assert process.stdout
             pipe = process.stdout.fileno()
             os.set_blocking(pipe, False)
@@ -63,4 +72,5 @@ async def run_own_command(command: str, folder: Path, screen: Screen, tell: Call
                 process.kill()
                 with suppress(BlockingIOError):  # Something that it left in the background holds the pipe.
                     output.read(pipe)
-                tell(f"[The user ran `{command}` themselves. Its output:]\n{output.finish(ending)}")
+                tell(f"[The user ran `{name}` themselves. Its output:]\n{output.finish(ending)}")
+    return status

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rich.text import Text
 
-from sai.cli.terminal.diffs import parse, print_diff
+from sai.cli.terminal import checking, clipboard, committing, modes, permissions, pull_requests, rewinding
+from sai.cli.terminal.diffs import folded, parse, print_diff
 from sai.cli.terminal.printer import plain
 from sai.config.models import llm_from
 from sai.core.errors import ConfigError
 from sai.core.events import Event
 from sai.core.messages import Usage
-from sai.core.text import one_line
+from sai.core.text import one_line, printable
 from sai.core.threads import in_thread
 from sai.sessions.catalog import find_session, list_sessions
 from sai.sessions.store import FileStore, new_session_name
@@ -30,7 +31,11 @@ KEYS = {
     "Ctrl-J": "a new line",
     "Ctrl-G": "write in $EDITOR",
     "Ctrl-R": "search what you sent before",
+    "Ctrl-O": "open the whole output, diff or reasoning",
+    "Ctrl-V": "paste an image",
+    "Shift-Tab": "ask first, allow edits, or plan only",
     "Esc, Ctrl-C": "stop the request",
+    "Esc Esc": "go back to an earlier request",
     "@path": "attach a file or an MCP resource; Tab completes",
     "!command": "run it yourself; the model sees the output",
 }
@@ -42,7 +47,7 @@ _INIT = (
 
 
 class Command(NamedTuple):
-    run: Callable[["Repl", str], Awaitable[None]]
+    run: Callable[["Repl", str], Awaitable[object]]
     purpose: str
     usage: str = ""
 
@@ -75,7 +80,7 @@ async def _model(repl: "Repl", name: str) -> None:
 async def _plan(repl: "Repl", prompt: str) -> None:
     if not prompt:
         raise ConfigError("say what to plan, as in: /plan move the settings to TOML")
-    await repl.request(Plan(repl.agent).arun(prompt))
+    await repl.request(Plan(repl.agent).arun(prompt, images=repl.pictures.in_text(prompt)))
 
 
 async def _doc(repl: "Repl", words: str) -> None:
@@ -92,7 +97,8 @@ async def _diff(repl: "Repl", _: str) -> None:
         changes = repl.project.workspace.changes()
         title, diff = "The last request:", await in_thread(lambda: "".join(each.diff() for each in changes))
     repl.printer.say(title if diff.strip() else "No changes.")
-    print_diff(repl.printer, parse(diff), DIFF_LINES)
+    repl.transcript.keep_diff(title, diff)
+    print_diff(repl.printer, folded(parse(diff), repl.project.root), DIFF_LINES)
 
 
 async def _undo(repl: "Repl", _: str) -> None:
@@ -147,7 +153,7 @@ async def _status(repl: "Repl", _: str) -> None:
     agent, sandbox = repl.agent, repl.project.sandbox
     usage = Usage(*map(sum, zip(*(result.usage for result in repl.results), strict=True)))
     window, check = (await agent.llm.describe()).window, agent.settings.check
-    unasked = agent.rights.allow_edits or ("edit", "") in agent.rights.always
+    edits = {"ask": "shown first", "edit": "applied without asking", "plan": "refused: plan only"}
     rows = {
         "folder": str(repl.project.root),
         "session": str(agent.conversation.name),
@@ -156,7 +162,7 @@ async def _status(repl: "Repl", _: str) -> None:
         "context": f"{agent.conversation.tokens:,} tokens" + (f" of {window:,}" if window else ""),
         "used": f"{usage.input_tokens:,} in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out",
         "cost": repl.cost or "unknown",
-        "edits": "applied without asking" if unasked else "shown first",
+        "edits": edits[modes.mode_of(agent)],
         "sandbox": (await sandbox.problem() or "on") if sandbox.enabled else "off",
         "check": check if isinstance(check, str) else "off" if check is False else "detected",
     }
@@ -170,6 +176,14 @@ async def _init(repl: "Repl", _: str) -> None:
         await repl.request(agent.arun(_INIT))
     finally:
         agent.pinned = pinned
+
+
+async def _copy(repl: "Repl", _: str) -> None:
+    replies = (each for each in reversed(repl.agent.history) if each.role == "assistant" and not each.calls)
+    answer = next((each.content for each in replies if each.content.strip()), "")
+    if not answer:
+        raise ConfigError("there is no answer to copy yet")
+    repl.printer.say(await clipboard.copy(printable(answer), repl.screen, repl.project.root))
 
 
 async def _exit(repl: "Repl", _: str) -> None:
@@ -192,6 +206,13 @@ COMMANDS = {
     "diff": Command(_diff, "show what has changed"),
     "undo": Command(_undo, "take back the last request's changes"),
     "redo": Command(_redo, "bring back what was undone"),
+    "rewind": Command(rewinding.rewind, "go back to before an earlier request", "[NUMBER]"),
+    "fork": Command(rewinding.fork, "go on in a copy of this conversation"),
+    "check": Command(checking.check, "show or change the check; or run, off, on, auto", "[COMMAND]"),
+    "permissions": Command(permissions.permissions, "show or edit what is allowed", "[...]"),
+    "commit": Command(committing.commit, "commit, with a message to agree to", "[HINT]"),
+    "pr": Command(pull_requests.pull_request, "push, and open a pull request", "[HINT]"),
+    "copy": Command(_copy, "copy the last answer"),
     "compact": Command(_compact, "shorten the conversation now"),
     "clear": Command(_clear, "start a new conversation"),
     "resume": Command(_resume, "list conversations, or go back to one", "[ID]"),

@@ -2,13 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
+from functools import partial
+from pathlib import Path
 
 from rich.text import Text as Line
 
-from sai.cli.terminal.diffs import parse, print_diff
+from sai.agent.agent import Agent
+from sai.cli.terminal.details import Detail, Details
+from sai.cli.terminal.diffs import folded, parse, print_diff
 from sai.cli.terminal.markdown import MarkdownStream
+from sai.cli.terminal.outcomes import Steps, outcome_of
 from sai.cli.terminal.printer import Printer, plain
 from sai.cli.terminal.screen import TICK_SECONDS
 from sai.core.events import (
@@ -24,10 +29,13 @@ from sai.core.events import (
     ToolProgress,
     ToolResult,
 )
-from sai.core.text import one_line
+from sai.core.text import counted, one_line
 
 DIFF_LINES = 60
 LIVE_ROWS = 12
+LIVE_STEPS = 6
+LONG_SECONDS = 10
+"""After this long, the user may have turned to something else."""
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _GOOD, _BAD, _DOUBTFUL = ("✓ ", "green"), ("✗ ", "red"), ("! ", "yellow")
 _STEPS = {"pending": ("○ ", "dim"), "running": ("▸ ", "cyan"), "done": _GOOD, "failed": _BAD, "skipped": ("- ", "dim")}
@@ -39,6 +47,12 @@ class Transcript:
 
     def __init__(self, printer: Printer, answers: bool = True) -> None:
         self.printer = printer
+        self.details = Details(printer.screen)
+        self.root: Path | None = None
+        self._whole_output: Callable[[str], str] = lambda text: text
+        self._reasoning: list[str] = []
+        self._steps = Steps()
+        self._in_background: set[str] = set()
         self.specialist = ""
         self.reviewed = ""
         """The diff that the user has just been asked about, which need not be shown again."""
@@ -53,14 +67,36 @@ class Transcript:
         self._since: float | None = None
         printer.screen.live = self._live
 
+    def attach(self, agent: Agent) -> None:
+        """Show this agent's work from now on."""
+        self.root = agent.root
+        self.printer.screen.rings = agent.settings.notify
+        if agent.desk:
+            self._whole_output = agent.desk.project.sandbox.whole_output
+
+    def keep_output(self, title: str, output: str) -> None:
+        """For Ctrl-O."""
+        self.details.add(Detail(title, partial(self._whole_output, output)))
+
+    def keep_diff(self, title: str, diff: str) -> None:
+        """For Ctrl-O."""
+        if diff:
+            self.details.add(Detail(title, lambda: diff, is_diff=True))
+
+    def settle(self) -> None:
+        """Print what has streamed so far, ahead of something else."""
+        self._end_reply()
+
     async def follow(self, events: AsyncGenerator[Event, None]) -> Result:
         self._streamed = self._answered = False
-        self.asked = ""
+        self.asked, began = "", time.monotonic()
         with self.working():
             async with aclosing(events):
                 async for event in events:
                     self.show(event)
         assert isinstance(event, Result)
+        if time.monotonic() - began > LONG_SECONDS and event.stop_reason != "stopped":
+            self.printer.screen.ring(str(event.check or event.stop_reason))
         return event
 
     @contextmanager
@@ -80,11 +116,13 @@ class Transcript:
 
     def show(self, event: Event, source: str = "") -> None:
         """`source` names the subagent or step that it comes from."""
+        if not source and isinstance(event, Text | AgentMessage | ToolCall | Result):
+            self._end_reasoning()
         match event:
             case Nested():
                 self.show(event.event, f"{source}{one_line(event.source, 30)}: ")
             case Reasoning():
-                self._doing = f"{source}thinking"
+                self._think(event.text, source)
             case Text() if source or not self._answers:
                 self._doing = f"{source}writing"
             case Text():
@@ -95,8 +133,16 @@ class Transcript:
                     self._write(event.text)
                 self._streamed, self._answered = False, event.final
                 self._end_reply()
+            case ToolCall(name="steps") if not source and (steps := Steps.of(event.arguments)).texts:
+                self._show_steps(steps)
+            case ToolResult(name="steps" | "ask_user", is_error=False):
+                self._calls.pop((source, event.id), None)
+                self._streamed = self._streamed and bool(source)
             case ToolCall():
                 self._end_reply()
+                (self._in_background.add if event.arguments.get("background") else self._in_background.discard)(
+                    event.id
+                )
                 subject = str(event).partition(" ")[2]
                 title = Line.assemble((source, "dim"), plain(one_line(event.name), "bold"), " ", subject)
                 self._calls[source, event.id], self._doing = (title, ""), ""
@@ -118,6 +164,29 @@ class Transcript:
     def print_markdown(self, text: str) -> None:
         self._write(text)
         self._end_reply()
+
+    def _think(self, text: str, source: str) -> None:
+        self._doing = f"{source}thinking"
+        if source:
+            return
+        if not self._reasoning:
+            pieces = self._reasoning
+            self.details.add(Detail("reasoning", lambda: "".join(pieces)))
+        self._reasoning.append(text)
+
+    def _end_reasoning(self) -> None:
+        if words := len("".join(self._reasoning).split()):
+            self._marked(("· ", "dim"), f"thought for {counted(words, 'word')} (Ctrl-O)", "dim")
+        self._reasoning = []
+
+    def _show_steps(self, steps: Steps) -> None:
+        """A new list is printed. Progress through it shows in the live area, and once more when the request ends."""
+        self._end_reply()
+        if steps.texts != self._steps.texts:
+            self.printer.gap()
+            self.printer.print(*map(self.printer.cropped, steps.rows()))
+            self.printer.gap()
+        self._steps = steps
 
     def _write(self, text: str) -> None:
         if not self._reply:
@@ -151,16 +220,20 @@ class Transcript:
         title, _ = self._calls.pop((source, result.id), (plain(result.name), ""))
         self._streamed = self._streamed and bool(source)
         line = Line.assemble(_BAD if result.is_error else ("● ", "green"), title)
-        if result.is_error or (result.name == "bash" and not result.diff):
-            # An error from sai comes first; a command's outcome comes last.
-            said = _outcome(result.output) if result.name == "bash" else one_line(result.output, 200)
+        said, lines = one_line(result.output, 200) if result.is_error else "", list[Line]()
+        if result.name == "bash":
+            said, lines = outcome_of(result, result.id in self._in_background)
+        if result.name == "bash" or not result.diff:
+            self.keep_output(title.plain, result.output)
+        if said:
             line.truncate(
                 max(self.printer.screen.width - len(said) - 3, self.printer.screen.width // 2), overflow="ellipsis"
             )
             line.append(f"  {said}", "dim")
-        self.printer.print(self.printer.cropped(line))
+        self.printer.print(*map(self.printer.cropped, (line, *lines)))
         if result.diff and result.diff != self.reviewed:
-            files = parse(result.diff)
+            self.keep_diff(title.plain, result.diff)
+            files = folded(parse(result.diff), self.root)
             print_diff(
                 self.printer, files, DIFF_LINES, titled=[each.path for each in files] != title.plain.split()[-1:]
             )
@@ -174,6 +247,9 @@ class Transcript:
             self.printer.print(self.printer.cropped(Line.assemble(_BAD, title)))
         self._calls.clear()
         self.printer.gap()
+        if self._steps.done:
+            self.printer.print(*map(self.printer.cropped, self._steps.rows()))
+        self._steps = Steps()
         if result.changed_files:
             self._marked(("± ", "cyan"), f"changed: {', '.join(one_line(path) for path in result.changed_files)}")
         for declined in result.declined:
@@ -199,6 +275,8 @@ class Transcript:
         seconds = time.monotonic() - self._since
         spinner = (f"{_SPINNER[int(seconds / TICK_SECONDS) % len(_SPINNER)]} ", "cyan")
         rows = self._reply.unsettled() if self._reply else []
+        if not self._reply:
+            rows = self._steps.rows()[max(self._steps.done - 2, 0) :][:LIVE_STEPS]
         for title, latest in self._calls.values():
             rows += [Line.assemble(spinner, title), *[Line(f"  {latest}", "dim")] * bool(latest)]
         activity = " · ".join(filter(None, (self.specialist, self._doing, f"{seconds:.0f} s")))
@@ -208,9 +286,3 @@ class Transcript:
 
 def _last_line(output: str) -> str:
     return one_line(output.rstrip().rpartition("\n")[2])
-
-
-def _outcome(output: str) -> str:
-    """A command's exit status says little without the line before it."""
-    before, _, last = output.rstrip().rpartition("\n")
-    return one_line(f"{last} {_last_line(before)}" if last.startswith("[exit ") else last)
