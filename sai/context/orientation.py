@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import islice
 
 from sai.core.messages import Message
+from sai.core.policy import GENERATED_FOLDERS, READ_ONLY_NAMES
 from sai.core.text import one_line
 from sai.git.command import GitError
 from sai.git.head import head_of
@@ -89,7 +90,15 @@ class Orientation:
         from sai.retrieval.map.ranking import ranked_files
 
         workspace = self._workspace
-        return listing(workspace, ranked_files(workspace, workspace.files(), request, self._git), request)
+        return listing(workspace, ranked_files(workspace, self._files(), request, self._git), request)
+
+    def _files(self) -> list[str]:
+        """git lists a large tree several times faster than sai. Its list may have secrets, which the map leaves out."""
+        listed = self._git and self._git.value("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        if not listed:
+            return self._workspace.files()
+        closed = GENERATED_FOLDERS | READ_ONLY_NAMES
+        return [path for path in dict.fromkeys(listed.split("\0")) if path and closed.isdisjoint(path.split("/"))]
 
     @cached_property
     def _git(self) -> Reader | None:

@@ -102,7 +102,7 @@ def test_content_cannot_pass_for_a_header_and_nothing_is_hidden_unsaid():
     shown = STYLES.sub("", printed(lambda printer: print_diff(printer, [file])))
     assert (file.path, len(file.hunks)) == ("a b/c.py", 1)
     assert all(part in shown for part in ("new mode 100755", "7 - -- a", "7 + ++ b\\x0c@@", "end"))
-    assert "2 more lines not shown" in printed(lambda printer: print_diff(printer, [file], limit=2))
+    assert "2 more lines (Ctrl-O)" in printed(lambda printer: print_diff(printer, [file], limit=2))
 
 
 def test_steps_and_subagents_show_under_their_names_and_their_prose_stays_out():
@@ -136,4 +136,4 @@ def test_a_failed_command_shows_its_last_words():
         transcript.show(ToolCall("1", "bash", {"command": "pytest"}))
         transcript.show(ToolResult("1", "bash", "F.\n1 failed, 1 passed\n[exit 1]", is_error=True))
 
-    assert "bash pytest  [exit 1] 1 failed, 1 passed" in STYLES.sub("", printed(draw))
+    assert "bash pytest  exit 1\n  │ F.\n  │ 1 failed, 1 passed" in STYLES.sub("", printed(draw))

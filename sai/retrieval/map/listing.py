@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from sai.core.errors import ToolError
 from sai.retrieval.map.index import MAX_FILE_BYTES
@@ -20,7 +20,7 @@ SYMBOLS = 4
 def listing(workspace: Workspace, ranked: Sequence[str], request: str) -> str:
     """Empty if no file is ranked."""
     lines = [HEADING]
-    for path in ranked[:MOST_FILES]:
+    for path in islice((each for each in ranked if _is_open(workspace, each)), MOST_FILES):
         if _size([*lines, path]) <= MAX_BYTES:
             lines.append(path)
     stems = {term.replace(" ", "") if " " in term else term.removesuffix("s")[:6] for term in terms_of(request)}
@@ -29,6 +29,13 @@ def listing(workspace: Workspace, ranked: Sequence[str], request: str) -> str:
         if symbols and _size([*lines, f" {symbols}"]) <= MAX_BYTES:
             lines[at] = f"{path}: {symbols}"
     return "\n".join(lines) if lines[1:] else ""
+
+
+def _is_open(workspace: Workspace, path: str) -> bool:
+    try:
+        return (workspace.root / workspace.resolve(path)).is_file()
+    except ToolError:
+        return False
 
 
 def _size(lines: list[str]) -> int:
