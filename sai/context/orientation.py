@@ -67,7 +67,7 @@ class Orientation:
             if inner and len(inner) < SMALL_FOLDER and len(", ".join([*shown, *inner])) <= LAYOUT_CHARACTERS:
                 at = shown.index(folder)
                 shown[at : at + 1] = inner
-                waiting += [path for path in inner if path.endswith("/")]
+                waiting += [path for path in inner if path.endswith("/") and len(inner) == 1]
         return f"Files: {_within(shown, LAYOUT_CHARACTERS) or 'none'}"
 
     def _entries(self, folder: str, ignore: Ignore, most: int) -> list[str]:
