@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from sai.core.messages import Image as Image
     from sai.core.messages import Message as Message
     from sai.llm.llm import LLM as LLM
+    from sai.tools.attended import Question as Question
     from sai.tools.function import tool as tool
     from sai.workflows.plan import Plan as Plan
     from sai.workflows.workflow import Workflow as Workflow
@@ -37,6 +38,7 @@ _EXPORTS = {
     "core.events": "AgentMessage Event Nested Notice Reasoning Result Step Text ToolCall ToolProgress ToolResult",
     "core.messages": "Image Message",
     "llm.llm": "LLM",
+    "tools.attended": "Question",
     "tools.function": "tool",
     "workflows.plan": "Plan",
     "workflows.workflow": "Workflow step",

@@ -11,6 +11,7 @@ from sai.core.grants import keep_answers
 from sai.core.text import head_and_tail, one_line
 from sai.git.repository import main_checkout
 from sai.tools.attended import Question
+from sai.tools.reviewing import WITHOUT_UNDO
 
 DIFF_LINES = 400
 LONGEST_QUESTION = 4000
@@ -106,7 +107,7 @@ def _answers(request: ApprovalRequest, files: list[FileDiff]) -> dict[str, str]:
         answers["a"] = "always"
         if request.kind != "access":  # For that, "always" is already kept.
             answers["p"] = "project, always"
-    if request.kind == "command":
+    if request.kind == "command" and WITHOUT_UNDO not in request.names:
         answers["d"] = "diff first"
     if sum(len(file.hunks) for file in files) > 1:
         answers["h"] = "hunks"

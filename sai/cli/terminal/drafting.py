@@ -34,7 +34,7 @@ def proof_in_words(check: Check | None) -> str:
     if check.already_failing:
         lines.append(f"Already failing, and still: {len(check.already_failing):,}.")
     if tests:
-        lines += ["Failing before this change, passing now:", *(f"- {one_line(test)}" for test in tests[:MOST_TESTS])]
+        lines += ["From red to green:", *(f"- {one_line(test)}" for test in tests[:MOST_TESTS])]
     if tests[MOST_TESTS:]:
         lines.append(f"- and {len(tests) - MOST_TESTS:,} more")
     return "\n".join(lines)

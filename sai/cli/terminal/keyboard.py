@@ -86,7 +86,7 @@ class Keyboard:
             (["c-j"], drafting, self._send if newline_sends else lambda _: self.draft.insert_text("\n")),
             (["escape", "enter"], drafting, lambda _: self.draft.insert_text("\n")),
             (["tab"], drafting & has_completions, self._complete),
-            (["s-tab"], drafting & ~has_completions, lambda _: self.on_mode()),
+            (["s-tab"], drafting & ~has_completions, self._next_mode),
             (["c-o"], drafting, lambda _: self.on_details()),
             (["c-v"], drafting, lambda _: self.on_image()),
             (["<bracketed-paste>"], drafting, self._paste),
@@ -123,6 +123,10 @@ class Keyboard:
     def _complete(self, event: KeyPressEvent) -> None:
         if (state := self.draft.complete_state) and state.completions:
             self.draft.apply_completion(state.current_completion or state.completions[0])
+
+    def _next_mode(self, event: KeyPressEvent) -> None:
+        self.hint = ""  # It would hide the mode.
+        self.on_mode()
 
     def _paste(self, event: KeyPressEvent) -> None:
         self.draft.insert_text(self.on_paste(event.data.replace("\r\n", "\n").replace("\r", "\n")))

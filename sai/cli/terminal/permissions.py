@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.text import Text
@@ -71,6 +72,8 @@ def _permissions(repl: "Repl") -> Iterator[_Permission]:
     def remove_grant(grant: grants.Grant) -> None:
         policy.grants.remove(grant)
         grants.withdraw(policy.root, grant)
+        if grant.setting == "read":
+            policy.readable = [each for each in policy.readable if each != Path(grant.value).expanduser().resolve()]
         others = [each for each in getattr(agent.settings, grant.setting) if str(each) != grant.value]
         if grant in remembered:  # The settings took it in when sai started.
             agent.settings = agent.settings._replace(**{grant.setting: others})  # type: ignore[arg-type]
@@ -82,7 +85,8 @@ def _permissions(repl: "Repl") -> Iterator[_Permission]:
         for rule in rules:
             yield _Permission(f"{kind}s like `{rule}`", _RULE, partial(remove_rule, kind, rule))
     for setting in grants.SETTINGS:
-        for grant in (grants.Grant(setting, value) for value in policy.grants.of(setting)):
-            is_set = grant.value in map(str, getattr(agent.settings, setting))
-            source = _KEPT if grant in remembered else _RULE if is_set else _NOW
+        of_settings = list(map(str, getattr(agent.settings, setting)))
+        values = dict.fromkeys([*policy.grants.of(setting), *(each.value for each in remembered if each[0] == setting)])
+        for grant in (grants.Grant(setting, value) for value in values):
+            source = _KEPT if grant in remembered else _RULE if grant.value in of_settings else _NOW
             yield _Permission(str(grant), source, partial(remove_grant, grant))

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shlex
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ from sai.cli.terminal.checking import LastVerdict
 from sai.cli.terminal.clipboard import Pictures
 from sai.cli.terminal.completion import DraftCompleter
 from sai.cli.terminal.own_commands import OwnCommand, load_commands
-from sai.cli.terminal.printer import Printer
+from sai.cli.terminal.printer import Printer, plain
 from sai.cli.terminal.screen import PROMPT, Screen
 from sai.cli.terminal.shell import run_own_command
 from sai.cli.terminal.transcript import Transcript
@@ -41,6 +42,7 @@ class Repl:
         self.transcript = Transcript(self.printer)
         self.approver = Approver(self.transcript)
         self.first_settings = settings
+        self._first_folder = Path.cwd()
         self.agent = self._new_agent(settings, folder, session=session)
         self.transcript.attach(self.agent)
         self.verdict = LastVerdict(self.project.root)
@@ -100,7 +102,9 @@ class Repl:
             self.agent.close()
             if self.agent.history:
                 self.printer.gap()
-                self.printer.say(f"To go on: sai -r {self.agent.conversation.name}", "dim")
+                root = self.project.root
+                where = "" if root == self._first_folder else f" -C {shlex.quote(str(root))}"
+                self.printer.print(plain(f"To go on: sai -r {self.agent.conversation.name}{where}", "dim"))
 
     async def request(self, events: AsyncGenerator[Event, None]) -> None:
         result = await self.transcript.follow(events)
@@ -118,7 +122,9 @@ class Repl:
         """Another conversation, with the same model and specialist."""
         old, pinned = self.agent, self.agent.pinned and self.agent.pinned.name
         agent = self._new_agent(old.settings, self.project.root, session=session, llm=old.llm, agent=pinned)
-        agent.rights.allow_edits, agent.rights.plan_only = old.rights.allow_edits, old.rights.plan_only
+        agent.rights.allow_edits = old.rights.allow_edits
+        if modes.mode_of(old) != "edit":  # An answer that is kept for the project must not undo Shift-Tab.
+            modes.set_mode(agent, modes.mode_of(old))
         self._recap(agent)  # A session that cannot be read fails here, and the old one stays.
         self.agent, self.results = agent, []
         self.transcript.attach(agent)

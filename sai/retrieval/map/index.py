@@ -18,6 +18,7 @@ from sai.workspace.workspace import Workspace
 VERSION = 1
 MAX_FILE_BYTES = 500_000
 COMMITS = 1000
+MAX_AGE = 30 * 86400
 BATCH_SECONDS = 0.2
 
 _PROSE_AND_DATA = (".md", ".rst", ".txt", ".json", ".html", ".yml", ".yaml", ".xml", ".toml")
@@ -43,6 +44,8 @@ class PastCommit(NamedTuple):
 def opened(workspace: Workspace) -> Iterator["Index"]:
     """The project's index. One that turns out to be damaged is deleted, so that the next use builds it again."""
     path = cache_folder("maps") / f"{project_key(workspace.root)}-{VERSION}.sqlite"
+    if not path.exists():
+        _remove_abandoned(path.parent)
     database = sqlite3.connect(path, timeout=2 * BATCH_SECONDS)
     try:
         database.executescript(_SCHEMA)
@@ -118,6 +121,14 @@ class Index:
             "INSERT INTO words (rowid, path, names, body) VALUES (?, ?, ?, ?)",
             (row, " ".join(parts_of(path)), " ".join(parts_of(names)), searchable(text)),
         )
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Each worktree leaves an index behind."""
+    for file in folder.iterdir():
+        with suppress(FileNotFoundError):
+            if file.stat().st_mtime < time.time() - MAX_AGE:
+                file.unlink()
 
 
 def _stamp(root: Path, path: str) -> str:
