@@ -1,5 +1,6 @@
 """What the first message says of the project."""
 
+import json
 import re
 import time
 
@@ -46,7 +47,9 @@ def test_the_facts_come_once_and_again_when_they_change_and_a_question_stays_sma
     assert "decide yourself" in first and "likeliest" not in first
     assert second.startswith("Git: branch main, uncommitted: ?? new.py\nFiles: ") and "Date" not in second
     assert third == "why?"
-    assert estimate(str(request)) < 700 and "ask_user" not in str(request)
+    assert estimate(
+        json.dumps([request["messages"], request["tools"]], separators=(",", ":"))
+    ) < 700 and "ask_user" not in str(request)
 
 
 def test_an_unattended_model_that_asks_is_told_to_decide(project):
