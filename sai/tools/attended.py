@@ -14,13 +14,13 @@ DECIDE = "Nobody can answer questions: decide yourself, and say what you assumed
 _TEXTS = {"type": "array", "items": {"type": "string"}}
 _QUESTION = ToolSpec(
     "ask_user",
-    "Ask about a choice that only the user can make.",
+    "Ask what only they can decide.",
     object_schema({"question": "string"}, {"options": _TEXTS}),
 )
 _STEPS = ToolSpec(
     "steps",
-    "In long work, show your steps and how many are done. Send it beside other calls.",
-    object_schema({"steps": _TEXTS, "done": "integer"}),
+    "Show long work's progress; send beside other calls.",
+    object_schema({}, {"steps": _TEXTS, "done": "integer"}),
 )
 
 
@@ -48,7 +48,7 @@ def attended_tools(answer: Answerer | None) -> list[Tool]:
         return ToolOutput("The user gave no answer. Go by any message of theirs that follows; else decide yourself.")
 
     async def show(arguments: Json, context: ToolContext) -> ToolOutput:
-        _texts(arguments["steps"], MAX_STEPS, "steps")  # The front end shows them, from the call itself.
+        _texts(arguments.get("steps") or [], MAX_STEPS, "steps")  # The front end shows them, from the call itself.
         return ToolOutput("Shown.")
 
     return [Tool(_QUESTION, ask, listed=bool(answer)), *([Tool(_STEPS, show, parallel=True)] if answer else [])]
