@@ -63,6 +63,7 @@ class Sandbox:
         self._detective: Detective | None = None
         self._release: Callable[[], object] = lambda: None
         self._lock = threading.Lock()
+        self._was_closed = False
 
     @property
     def mounts_views(self) -> bool:
@@ -77,7 +78,7 @@ class Sandbox:
                 if confinement := self._set_up().confinement:
                     confinement.warm_up()
 
-        if not self._runner:
+        if not (self._runner or self._was_closed):  # A timer may call this after the agent has gone.
             threading.Thread(target=work, daemon=True).start()
 
     async def temporary_folder(self) -> tuple[Path, str]:
@@ -167,6 +168,7 @@ class Sandbox:
     def close(self) -> None:
         """End every command and job, and delete the private /tmp."""
         with self._lock:
+            self._was_closed = True
             self._release()
             self._runner = self._detective = None
             self.jobs = {}
