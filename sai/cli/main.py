@@ -15,6 +15,7 @@ from sai.core.errors import ConfigError
 COMMANDS = {
     "run": "do one request, and exit with its verdict",
     "verify": "give the verdict on uncommitted work or a branch, with no model",
+    "review": "have Reviewer read uncommitted work or a branch, with that verdict",
     "undo": "take back the last request's changes",
     "redo": "bring back what was undone",
     "sessions": "list, show, export or delete conversations",
