@@ -19,6 +19,7 @@ from sai.workspace.workspace import Workspace
 from sai.workspace.writer import Occasion, needs_a_clone, unbroken
 
 MAX_NAMED = 10
+_TRY_AGAIN = "\nA folder could not be renamed. Run the same command again, and it can."
 WITHOUT_UNDO = "without undo"
 """The name by which a rule allows a change whose old version cannot be kept."""
 
@@ -41,10 +42,11 @@ async def run_and_review(
         could_not_rename = needs_a_clone(work.view, outcome.output)
         if could_not_rename:
             workspace.renaming_commands.add(command)
-        # Nothing has left the view, so it can start afresh, unless it could act on git or the network.
-        if not could_not_rename or access.git or access.network or access.reach:
+        # Nothing has left the view, so it can start afresh, unless it could act on git, the network or a database.
+        acts_outside = access.git or access.network or access.reach or workspace.policy.grants.of("services")
+        if not could_not_rename or acts_outside:
             output = await _Review(workspace, work, command, access, context).run()
-            advice = "\nA folder could not be renamed. Run the same command again, and it can." * could_not_rename
+            advice = _TRY_AGAIN if could_not_rename and outcome.exit_code else ""
             return outcome, output._replace(text=(output.text + advice).strip())
     return await run_and_review(workspace, command, access, mounted, run, context)
 

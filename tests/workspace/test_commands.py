@@ -163,6 +163,15 @@ async def test_a_folder_is_renamed_with_all_that_is_in_it(project, desk_for, way
     assert files() == start
 
 
+async def test_a_command_that_could_reach_the_network_is_never_started_again_unasked(desk):
+    write_files(desk.root, {"app/a": "1"})
+    command = f"echo ran >> /tmp/runs; cat /tmp/runs; {RENAMES['python']}"
+    first = await desk.shell(command, network=True)
+    assert (first.text.count("ran\n"), "Run the same command again" in first.text) == (1, True)
+    await desk.shell(command, network=True)
+    assert os.listdir(desk.root) == ["moved"]
+
+
 async def test_a_build_stays_warm_and_touch_still_forces_one(project, desk_for, way):
     write_files(project, {"Makefile": "a.o: a.c\n\t@cp a.c a.o; echo built\n", ".gitignore": "*.o\n"})
     desk = desk_for(project, way=way)
