@@ -70,3 +70,12 @@ def test_deep_nesting_is_not_taken_for_reading():
 @given(st.lists(st.sampled_from([*"'\"`$(){}<>|&;\\\n =-", "git ", "env ", "bash -c ", "for ", "timeout ", "é"])))
 def test_nothing_that_follows_makes_a_risky_line_look_like_reading(pieces):
     assert assess("rm -rf a\n" + "".join(pieces)).acting
+
+
+@pytest.mark.parametrize(
+    "manager", ["pnpm --filter @a/core", "pnpm -w", "pnpm -r --filter=core", "npm -w core", "yarn workspace core"]
+)
+def test_an_install_for_one_member_of_a_workspace_is_an_install(manager):
+    install, script = assess(f"{manager} add left-pad"), assess(f"{manager} test")
+    assert (install.network, install.packages, bool(install.indexes)) == (True, True, True)
+    assert not (script.network or script.packages)
