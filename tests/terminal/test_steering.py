@@ -111,12 +111,14 @@ def test_an_answer_is_kept_for_the_project_exactly_and_can_be_taken_back(start, 
     terminal.expect("Allow?", 2)
 
 
-def test_the_model_asks_and_only_a_key_and_enter_choose(start):
+def test_the_model_asks_and_only_a_key_and_enter_choose(start, monkeypatch):
+    monkeypatch.delenv("TMUX", raising=False)
     ask = call("ask_user", question="Which store?", options=["SQLite", "Redis"])
-    terminal, server = start([ask, ask, ask, "Noted."], "add a cache")
+    terminal, server = start([ask, ask, ask, "Noted."], "add a cache", env={"TERM_PROGRAM": "WezTerm"})
     answer(terminal, "Answer?", "\r2")
     terminal.expect("Which store?", 2)
     assert sent(server) == "The user answered: Redis"
+    assert b"\x1b]9;sai: Which store?\a" in terminal.raw
     answer(terminal, "Answer?", "w")
     terminal.expect("Answer:\n")
     terminal.press("a plain dict\r")
