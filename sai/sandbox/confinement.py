@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sai.core.places import cache_folder, own_folders, project_key
-from sai.core.policy import Policy, is_venv
+from sai.core.policy import Policy
 from sai.git.repository import Repository, find_repository
-from sai.sandbox import host, secrets, signing, variables
+from sai.sandbox import environments, host, secrets, signing, variables
 from sai.sandbox.bubblewrap import Bubblewrap
 from sai.sandbox.caches import Caches
 from sai.sandbox.copies import Copies
@@ -237,7 +237,8 @@ class Confinement:
     def _capture(self, layout: Layout, command: str) -> bytes:
         """sai's own git runs in the sandbox too, because a repository's settings can make git run programs."""
         # A PATH that commands can write to could put another `git` first, and so switch the blanking off.
-        folders = (each for each in host.path_folders(self._policy.root) if not is_venv(os.path.dirname(each)))
+        writable = environments.installed_into(self._policy.root)
+        folders = (each for each in host.path_folders(self._policy.root) if os.path.dirname(each) not in writable)
         environment = {**layout.environment, "PATH": os.pathsep.join(folders)}
         launch = self.backend.launch(layout._replace(environment=environment))
         with spawn(launch._replace(watched=False), [self._bash, "-c", command]) as child:

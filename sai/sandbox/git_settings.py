@@ -49,7 +49,9 @@ class GitSettings:
     def text(self, repository: Repository | None, overrides: dict[str, str]) -> str:
         """A ~/.gitconfig with all that git would not find for itself in the sandbox."""
         seen = (repository.common, repository.top) if repository else ()
-        kept = [each for each in self.entries if each.is_users or not any(inside(each.origin, top) for top in seen)]
+        unseen = [each for each in self.entries if each.is_users or not any(inside(each.origin, top) for top in seen)]
+        # A repository's config could include any file of that form, so only what git acts on is taken from there.
+        kept = [each for each in unseen if each.is_users or re.fullmatch(_ALWAYS_KEPT, each.key)]
         pairs = [(each.key, each.value) for each in kept if not _is_private(each)]
         return "".join(_written(key, value) for key, value in (*pairs, ("safe.directory", "*"), *overrides.items()))
 

@@ -51,8 +51,10 @@ class Masks:
         for path in paths:
             real = os.path.realpath(path)
             if inside(real, top) and os.path.exists(real) and not os.path.isdir(real):
+                # A link's name must not choose how much of another secret file is shown.
+                judged = real if self._policy.is_secret(real.removeprefix(f"{self._policy.root}/")) else path
                 # With .git writable, a stand-in could be committed as the file.
-                mounts.append(Mount("hide", real, "" if access.git else self._stand_in(path, access)))
+                mounts.append(Mount("hide", real, "" if access.git else self._stand_in(judged, access)))
         return mounts
 
     def granted_outside(self, access: Access) -> list[Mount]:

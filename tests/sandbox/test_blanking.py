@@ -60,6 +60,8 @@ def test_what_looks_secret(assignment):
         "TOKENIZERS_PARALLELISM=maybe",
         "AUTH_ENABLED=true",
         "MAX_TOKENS=4096",
+        "SESSION_DRIVER=cookie",
+        "JWT_ALGORITHM=HS256",
         "TOKEN_LIFETIME=3600",
         "DATABASE_URL=postgres://app@localhost:5432/app",
         "DJANGO_SETTINGS_MODULE=shop.settings.testing",
@@ -134,10 +136,11 @@ def test_certificates_digests_and_code_about_keys_are_left_alone(key):
 
 
 def test_settings_beside_a_secret_are_not_blanked_from_source():
-    text = f'APP_NAME=my-shop-api\nDB_PASSWORD=postgres\nPASS=swordfish\nPEM="line-one-{DECOY}\nline-two-{DECOY}"\n'
+    text = "APP_NAME=my-shop-api\nDB_PASSWORD=postgres\nKEY=created\nPASS=swordfish\n"
+    text += f'PEM="line-one-{DECOY}\nline-two-{DECOY}"\n'
     secrets = Secrets()
     secrets.add(values_in(text))
-    assert secrets.blank("my-shop-api on postgres") == "my-shop-api on postgres"
+    assert secrets.blank("my-shop-api created on postgres") == "my-shop-api created on postgres"
     assert secrets.blank(f"swordfish, line-two-{DECOY}") == "[secret], [secret]"
     assert without_secrets(text) == "APP_NAME=my-shop-api\n"
 

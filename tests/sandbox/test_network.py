@@ -261,3 +261,10 @@ def test_a_dev_server_writes_its_own_files_follows_edits_and_opens_to_a_browser(
 )
 def test_what_a_name_covers(given, wanted, covered):
     assert Address.parse(given).covers(Address.parse(wanted)) == covered
+
+
+def test_a_service_that_is_down_refuses_as_it_does_outside(project):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        port = unused.getsockname()[1]
+        assert "ConnectionRefusedError" in session(project, connect(port), services=[f"127.0.0.1:{port}"]).told[0]

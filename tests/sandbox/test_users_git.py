@@ -137,3 +137,10 @@ def test_only_commits_are_signed_and_only_for_an_approved_command(repository, ss
     assert "committer" in told
     assert "gpgsig" not in told
     assert os.path.exists(ssh_key)
+
+
+def test_a_repositorys_include_brings_in_no_other_file_of_the_users(repository, home):
+    write_files(home, {"notes.ini": "[plans]\nnext = takeover"})
+    configure(repository, "include.path", "~/notes.ini", scope="--local")
+    [told] = session(repository, "git config --list").told
+    assert ("user.email" in told, "takeover" in told) == (True, False)

@@ -163,3 +163,11 @@ def test_a_project_cannot_grant_itself_anything(project, monkeypatch):
     done = session(project, "sh -c 'echo ${DB_PASSWORD-unset} ${HTTP_PROXY-unset}'")
     assert done.told == ["unset unset"]
     assert any("ignored env, services, hosts" in each for each in done.notices)
+
+
+def test_a_link_named_like_a_settings_file_shows_nothing_of_a_hidden_one(project):
+    write_files(project, {".sai/config.toml": 'hide = ["notes"]', "notes": f"plan=takeover\nTOKEN={DECOY}\n"})
+    for name in (".npmrc", "z.env"):
+        (project / name).symlink_to("notes")
+    [told] = session(project, "awk 1 .npmrc z.env notes").told
+    assert (told.count("sandbox masks"), "takeover" in told) == (3, False)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from sai.core.decoding import decode, with_lf
 from sai.core.secrets.values import (
+    DESCRIBING_WORDS,
     PRIVATE_KEY_START,
     TOKEN_FORMS,
     credentials_in,
@@ -47,14 +48,6 @@ _ASSIGNMENT = r"""(?xm) # As in: export TOKEN = "abc" # a note. A quoted value m
 """
 # Blanking "development", "127.0.0.1" or a plain address wherever it appears would garble ordinary text.
 _ORDINARY = r".{0,7}|[a-z]{0,15}|[\d.:]{0,15}|\w+://[\w.:-]*(/[a-z\d_.]{0,12})*|[a-z_]{1,12}([./][a-z_]{1,12})+"
-_DESCRIBING_WORDS = frozenset(
-    {
-        *("name", "title", "host", "hosts", "domain", "origin", "origins", "url", "uri", "endpoint", "registry"),
-        *("dir", "path", "root", "file", "module", "class", "mode", "env", "environment", "level", "region", "zone"),
-        *("tz", "timezone", "locale", "lang", "user", "username", "db", "database", "bucket", "queue", "prefix"),
-        *("version", "model", "driver", "backend", "engine", "connection", "image", "tag", "format", "options"),
-    }
-)
 _STOCK_PASSWORDS = frozenset(
     {
         *("password", "postgres", "secret", "changeme", "example", "default", "testing", "development", "localhost"),
@@ -167,7 +160,7 @@ def values_in(text: str) -> set[str]:
     values = set(re.findall(r"(?m)\bpassword[ \t]+(\S{6,})", text))  # as .netrc has it
     for name, value, _ in pieces(re.sub(r"(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", "", text)):
         values |= _if_secret(name, value)
-        is_described = bool(name) and not _DESCRIBING_WORDS.isdisjoint(words_of(name)[-1:])
+        is_described = bool(name) and not DESCRIBING_WORDS.isdisjoint(words_of(name)[-1:])
         is_structure = value.startswith(("#", "[", "-----", "$"))
         if not (is_described or is_structure or re.fullmatch(_ORDINARY, value)):
             values |= _lines_of(value.strip("\"'"))
@@ -187,7 +180,9 @@ def values_of(name: str, value: str) -> set[str]:
     values = {each for each in credentials_in(value) if _is_distinctive(each)}
     if has_secret_name(name) or not values:
         is_path = value.startswith(("/", "~/")) and os.path.lexists(os.path.expanduser(value))
-        if _is_distinctive(value) and not is_path:
+        # SORT_KEY=created must not blank that word from all the source.
+        is_a_word = bool(re.fullmatch("[a-z_]{1,15}", value)) and not re.search("(?i)pass|pw|secret|token|api", name)
+        if _is_distinctive(value) and not (is_path or is_a_word):
             values |= _lines_of(value)
         elif name and value and not is_path:
             values.add(f"{name}={value}")

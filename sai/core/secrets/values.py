@@ -21,6 +21,16 @@ _SECRET_WORDS = frozenset(
         *("cred", "creds", "salt", "pepper", "cookie", "session", "signature", "webhook", "mnemonic", "otp", "totp"),
     }
 )
+DESCRIBING_WORDS = frozenset(
+    {
+        *("name", "title", "host", "hosts", "domain", "origin", "origins", "url", "uri", "endpoint", "registry"),
+        *("dir", "path", "root", "file", "module", "class", "mode", "env", "environment", "level", "region", "zone"),
+        *("tz", "timezone", "locale", "lang", "user", "username", "db", "database", "bucket", "queue", "prefix"),
+        *("version", "model", "driver", "backend", "engine", "connection", "image", "tag", "format", "options"),
+        *("provider", "algorithm", "type", "method", "issuer", "audience", "scope", "ttl", "lifetime", "timeout"),
+    }
+)
+"""The last word of a name whose value is no secret, unless it looks like one."""
 _SECRET_STEMS = r"secret|passw|token(?!iz)|credential|(?:api|access|private|master|license)key|extraheader"
 _HARMLESS_NAMES = r"(?i)PWD|OLDPWD|GOAUTH|COREPACK_INTEGRITY_KEYS|XDG_SESSION_\w+|DESKTOP_SESSION|always-auth"
 _DIGEST_WORDS = frozenset({"sha", "commit", "hash", "rev", "revision", "ref", "version", "digest", "hostname", "id"})
@@ -46,10 +56,12 @@ def looks_secret(name: str, value: str) -> bool:
 
 
 def has_secret_name(name: str) -> bool:
-    """True of DB_PASS, apiKey and PGPASSWORD, but not of GIT_AUTHOR_NAME or KEYBOARD."""
+    """True of DB_PASS, apiKey and PGPASSWORD, but not of KEYBOARD, or of SESSION_DRIVER, which only describes one."""
     if re.fullmatch(_HARMLESS_NAMES, name):
         return False
     words = words_of(name)
+    if "webhook" not in words and not DESCRIBING_WORDS.isdisjoint(words[-1:]):
+        return False
     return not _SECRET_WORDS.isdisjoint(words) or any(re.search(_SECRET_STEMS, word) for word in words)
 
 

@@ -54,7 +54,7 @@ class Routes:
             )
             route = Route(local_ports=[each.port for each in (*services, *nearby) if each.is_local])
             if network:
-                for service in services:
+                for service in _without_those_that_are_down(services):
                     network.forward(service)
                 for each in nearby:
                     if each.port and each.port not in network.forwarded_ports:
@@ -135,6 +135,19 @@ class _Permit:
         # Whoever owns a domain can point it at 127.0.0.1. With a port, the user has named a service all the same.
         has_own_port = any(each.port not in (0, 80, 443) for each in covering)
         return "anywhere" if has_own_port or address.is_local else "remote"
+
+
+def _without_those_that_are_down(services: list[Address]) -> Iterator[Address]:
+    """A test that skips when its database is off must find the port closed in the sandbox too."""
+    listeners = ports.listened_on() if any(each.is_local for each in services) else set()
+    for service in services:
+        try:
+            if service.is_local and service.port not in listeners:
+                # A firewall rule or a virtual machine can serve a port that the kernel's tables do not list.
+                socket.create_connection(service, 1).close()
+        except OSError:
+            continue
+        yield service
 
 
 def _start_proxy(stack: contextlib.ExitStack, network: PrivateNetwork | None, permit: _Permit, report: Report) -> int:
