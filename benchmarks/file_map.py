@@ -12,12 +12,12 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from sai.checks.test_files import is_test_path
+from sai.code.map import ranking
+from sai.code.map.listing import MOST_FILES
+from sai.code.outline import grammar_of
+from sai.code.test_files import is_test_path
 from sai.context.orientation import Orientation
 from sai.core.policy import Policy
-from sai.retrieval.map import ranking
-from sai.retrieval.map.listing import MOST_FILES
-from sai.retrieval.outline import grammar_of
 from sai.workspace.workspace import Workspace
 
 

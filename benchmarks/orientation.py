@@ -18,7 +18,7 @@ from support.model_server import ModelServer
 ROUNDS = 5
 RUN = "from sai.cli.main import main; main()"
 WITHOUT = "import asyncio, sai.agent.request as r; r.orientation_for = lambda *_: asyncio.sleep(0, ''); "
-WHOLE_INDEX = "import sai.retrieval.map.ranking as r; r.PATIENCE = 600; "
+WHOLE_INDEX = "import sai.code.map.ranking as r; r.PATIENCE = 600; "
 
 
 def first_request(folder, request, preamble=""):

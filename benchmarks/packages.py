@@ -17,9 +17,9 @@ import venv
 from pathlib import Path
 
 from sai import Agent
-from sai.checks.test_files import is_test_path
+from sai.code.outline import definitions
+from sai.code.test_files import is_test_path
 from sai.core.policy import Policy
-from sai.retrieval.outline import definitions
 from sai.testing import ScriptedModel
 from sai.workspace.workspace import Workspace
 

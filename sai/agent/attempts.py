@@ -7,21 +7,22 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sai.agent.asking import Suspect, prompt_for
-from sai.agent.briefing import SMALL_LIMIT, Briefing
-from sai.agent.schedule import schedule
+from sai.agent.briefing import Briefing
 from sai.checks.run import CheckRun
 from sai.checks.verifier import Verifier
-from sai.context.clues import Heat
-from sai.context.sources import Place, Source
+from sai.code.sources import Place, Source
 from sai.core.errors import ToolError
 from sai.core.events import Notice
 from sai.core.messages import Prompt
 from sai.core.text import head_and_tail, paragraphs
 from sai.core.threads import in_thread
 from sai.intent.targets import aim_of
+from sai.repair.asking import Suspect, prompt_for
+from sai.repair.clues import Heat
+from sai.repair.code_blocks import edits_from, line_edit
+from sai.repair.evidence import SMALL_LIMIT
+from sai.repair.schedule import schedule
 from sai.tools.changing import bytes_for
-from sai.tools.code_blocks import edits_from, line_edit
 from sai.workspace.mark import Mark
 
 PATIENCE = 3

@@ -4,17 +4,17 @@ from itertools import accumulate
 
 from sai.agent.project import Desk
 from sai.checks.run import CheckRun
-from sai.checks.test_files import is_test_path
 from sai.checks.verifier import Verifier
+from sai.code.test_files import is_test_path
 from sai.core.events import Emit, Notice
 from sai.core.text import paragraphs
 from sai.core.threads import in_thread
 from sai.llm.llm import LLM
+from sai.repair.evidence import LIMIT, SMALL_LIMIT, gather, render
 from sai.workspace.workspace import Workspace
 
 SMALL_MODEL = 9e9
 """Parameters. Below this, a model is poor at driving tools and slow to read."""
-LIMIT, SMALL_LIMIT = 12_000, 3000
 
 
 class Briefing:
@@ -46,7 +46,7 @@ class Briefing:
 
     async def trace(self, verifier: Verifier, failure: CheckRun) -> dict[tuple[str, int], float]:
         """Worth its few seconds only when the program is too large to show."""
-        from sai.checks.heat import can_trace, trace
+        from sai.repair.heat import can_trace, trace
 
         workspace = self.desk.project.workspace
         if not can_trace(failure) or not await in_thread(_is_larger, workspace, self._limit):
@@ -56,9 +56,8 @@ class Briefing:
 
     async def code(self) -> str:
         """What the failure and the request point to."""
-        from sai.context.clues import paths_in
-        from sai.context.evidence import gather, render
-        from sai.context.sources import Sources
+        from sai.code.sources import Sources
+        from sai.repair.clues import paths_in
 
         workspace, output = self.desk.project.workspace, self.failure.output if self.failure else ""
         excerpts = await in_thread(

@@ -9,9 +9,9 @@ from sai.agent.equipment import Equipment
 from sai.agent.idleness import QUESTION, Idleness
 from sai.agent.project import GIVE_UP, Desk
 from sai.approval import Gate
-from sai.checks.test_files import is_test_path
 from sai.checks.verdict import Verdict, undecided
 from sai.checks.verifier import Verifier
+from sai.code.test_files import is_test_path
 from sai.core.events import Check, Emit, Notice
 from sai.core.messages import Message, Prompt, Reply
 from sai.core.text import paragraphs
@@ -107,7 +107,7 @@ class Supervisor(Guide):
         if self._attempts:
             found = self._attempts.edits_in(message.content)
         else:
-            from sai.tools.code_blocks import edits_from
+            from sai.repair.code_blocks import edits_from
 
             found = edits_from(message.content, self.workspace, briefing.paths)
         edits = {path: text for path, text in found.items() if not (briefing.failure and is_test_path(path))}

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from sai.checks.cases import Case
 from sai.checks.files import is_within
-from sai.checks.languages import is_code
-from sai.retrieval.outline import definitions
+from sai.code.languages import is_code
+from sai.code.outline import definitions
 from sai.workspace.changes import Change
 
 _START = re.compile(

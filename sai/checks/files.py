@@ -32,11 +32,6 @@ def upwards(folder: str) -> Iterator[str]:
     yield ""
 
 
-def suffix_of(path: str) -> str:
-    """Such as ".py"."""
-    return posixpath.splitext(path)[1].lower()
-
-
 class Files:
     """The files under `root`, except that each path in `texts` holds that text, or does not exist if it is None."""
 

@@ -4,12 +4,13 @@ from collections.abc import Collection
 
 from sai.checks.cases import Case
 from sai.checks.experiments import Experiments
-from sai.checks.files import is_within, suffix_of
+from sai.checks.files import is_within
 from sai.checks.run import ENDED_EARLY, NO_TESTS, CheckRun
 from sai.checks.summary import some
-from sai.checks.test_files import is_test_path
 from sai.checks.verdict import FEEDBACK_LIMIT, SHOWN_LIMIT, Aim, Verdict, undecided
 from sai.checks.weakening import examine
+from sai.code.languages import suffix_of
+from sai.code.test_files import is_test_path
 from sai.core.events import Check, Proof
 from sai.core.text import one_line
 from sai.core.threads import in_thread

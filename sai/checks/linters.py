@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from sai.checks.files import Files, join, suffix_of, upwards
-from sai.checks.languages import GO, JAVASCRIPT, JVM, PYTHON, RUST, C
+from sai.checks.files import Files, join, upwards
 from sai.checks.runners.base import Suite
 from sai.checks.runners.make import MAKEFILES, makefile_in
 from sai.checks.runners.packages import manager_of, package_in, scripts_of
 from sai.checks.runners.python import venv_of
-from sai.checks.test_files import is_test_path
+from sai.code.languages import GO, JAVASCRIPT, JVM, PYTHON, RUST, C, suffix_of
+from sai.code.test_files import is_test_path
 
 _TYPE_SCRIPTS = ("typecheck", "type-check", "check-types", "check:types", "check:type", "test:types", "types", "tsc")
 _LINT_SCRIPTS = ("lint", "check:lint", "test:lint", "eslint")

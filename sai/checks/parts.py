@@ -5,11 +5,11 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from sai.checks.files import Files, is_within, join, suffix_of, upwards
-from sai.checks.languages import C, is_code, is_prose
+from sai.checks.files import Files, is_within, join, upwards
 from sai.checks.runners import all_runners
 from sai.checks.runners.base import Runner, Suite
-from sai.checks.test_files import is_test_path
+from sai.code.languages import C, is_code, is_prose, suffix_of
+from sai.code.test_files import is_test_path
 
 MAX_DEPTH = 4
 MAX_FOLDERS = 600

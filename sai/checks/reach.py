@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 from sai.checks.cases import Case
-from sai.checks.files import Files, is_within, join, suffix_of, upwards
-from sai.checks.languages import GO, JAVASCRIPT, JVM, PYTHON, is_code, is_prose
-from sai.checks.test_files import is_test_path
+from sai.checks.files import Files, is_within, join, upwards
+from sai.code.languages import GO, JAVASCRIPT, JVM, PYTHON, is_code, is_prose, suffix_of
+from sai.code.test_files import is_test_path
 
 MAX_FILES = 5000
 _FOLLOWED = PYTHON | JAVASCRIPT | GO | JVM

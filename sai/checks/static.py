@@ -5,19 +5,19 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from sai.checks.files import Files, suffix_of
-from sai.checks.languages import JAVASCRIPT, PYTHON, C
+from sai.checks.files import Files
 from sai.checks.linters import new_findings
 from sai.checks.runners.base import Suite
 from sai.checks.runners.python import interpreter
 from sai.checks.summary import some
-from sai.checks.test_files import is_test_path
 from sai.checks.trials import Trials
 from sai.checks.verdict import FEEDBACK_LIMIT, SHOWN_LIMIT, Verdict, undecided
+from sai.code.languages import JAVASCRIPT, PYTHON, C, suffix_of
+from sai.code.outline import syntax_error
+from sai.code.test_files import is_test_path
 from sai.core.events import Check
 from sai.core.text import counted, head_and_tail
 from sai.core.threads import in_thread
-from sai.retrieval.outline import syntax_error
 from sai.workspace.changes import Change
 
 _ALLOWS_COMMENTS = re.compile(r"(^|/)(\.|[jt]sconfig)[^/]*(/[^/]*)?\.json$")

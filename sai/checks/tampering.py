@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from sai.checks.files import Files
 from sai.checks.runners import all_runners
-from sai.checks.test_files import is_runner_path, is_test_path
+from sai.code.test_files import is_runner_path, is_test_path
 from sai.workspace.changes import Change
 from sai.workspace.workspace import Workspace
 

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 from sai.checks import static
 from sai.checks.experiments import Experiments
-from sai.checks.files import Files, is_within, suffix_of
+from sai.checks.files import Files, is_within
 from sai.checks.hindrance import allowing_for_the_sandbox
 from sai.checks.judging import Judge
-from sai.checks.languages import CODE, GO, JAVASCRIPT, JVM, RUST, C, is_code
 from sai.checks.linters import linters_for
 from sai.checks.parts import Parts, is_member, listed_for
 from sai.checks.run import CheckRun, combined
 from sai.checks.runners.base import Suite
 from sai.checks.summary import some
-from sai.checks.test_files import is_test_path
 from sai.checks.trials import Trials
 from sai.checks.verdict import Aim, Verdict, sum_of, undecided
+from sai.code.languages import CODE, GO, JAVASCRIPT, JVM, RUST, C, is_code, suffix_of
+from sai.code.test_files import is_test_path
 from sai.core.events import Check
 from sai.core.threads import in_thread
 from sai.sandbox.sandbox import Sandbox

@@ -86,8 +86,8 @@ class Orientation:
 
     def map_for(self, request: str) -> str:
         """The files and symbols that the request probably concerns."""
-        from sai.retrieval.map.listing import listing
-        from sai.retrieval.map.ranking import ranked_files
+        from sai.code.map.listing import listing
+        from sai.code.map.ranking import ranked_files
 
         workspace = self._workspace
         return listing(workspace, ranked_files(workspace, self._files(), request, self._git), request)

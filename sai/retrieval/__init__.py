@@ -1,1 +1,1 @@
-"""Finding things cheaply: outlines of code, and passages of documents."""
+"""Finding the passages of documents that a question is about."""

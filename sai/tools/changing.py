@@ -104,7 +104,7 @@ def _encoded(path: str, text: str, codec: str) -> bytes:
 
 
 def _new_syntax_error(path: str, old: bytes | None, new: bytes) -> str:
-    from sai.retrieval.outline import syntax_error
+    from sai.code.outline import syntax_error
 
     error = syntax_error(path, with_lf(decode(new)[0]))
     if not error or (old and syntax_error(path, with_lf(decode(old)[0]))):

@@ -90,7 +90,7 @@ def _page(lines: list[str]) -> list[str]:
 
 
 def _outline(workspace: Workspace, path: str) -> str:
-    from sai.retrieval.symbols import outline
+    from sai.code.symbols import outline
 
     return outline(workspace, path)
 

@@ -46,7 +46,7 @@ def search_tool(workspace: Workspace) -> Tool:
         if not os.path.exists(workspace.root / path):
             raise ToolError(f"{path} does not exist")
         if symbol := arguments.get("symbol"):
-            from sai.retrieval.symbols import find_symbol
+            from sai.code.symbols import find_symbol
 
             return ToolOutput(await in_thread(find_symbol, workspace, symbol, path))
         files = await in_thread(_files, workspace, path, arguments.get("glob"))

@@ -4,7 +4,7 @@ import pytest
 
 from sai.checks.files import Files
 from sai.checks.parts import Parts
-from sai.checks.test_files import is_test_path
+from sai.code.test_files import is_test_path
 from support.projects import BROKEN, write_files
 
 CASE = BROKEN["test_calc.py"]

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from sai.checks.cases import Case, Status
 from sai.checks.files import Files
-from sai.checks.languages import RUST
 from sai.checks.runners.base import Probe, Reading, Runner, Suite
+from sai.code.languages import RUST
 
 _STATUSES: Mapping[str, Status] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 _TARGET = re.compile(

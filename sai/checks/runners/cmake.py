@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from sai.checks.cases import Case
 from sai.checks.files import Files, join
-from sai.checks.languages import C
 from sai.checks.runners.base import Probe, Reading, Runner, Suite, any_of
 from sai.checks.runners.junit import read_junit
+from sai.code.languages import C
 
 _BUILD_FOLDERS = ("build", "_build", "out", "cmake-build-debug")
 _TEST_COMMAND = re.compile(

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from sai.checks.cases import Case, Status
 from sai.checks.files import Files, join
-from sai.checks.languages import GO
 from sai.checks.runners.base import Probe, Reading, Runner, Suite, any_of, json_lines
+from sai.code.languages import GO
 
 _STATUSES: Mapping[str, Status] = {"run": "unfinished", "pass": "passed", "fail": "failed", "skip": "skipped"}
 _FRAMING = re.compile(r"\s*(=== |--- )|(FAIL|PASS|ok)\b|exit status")

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from sai.checks.cases import Case
 from sai.checks.files import Files
-from sai.checks.languages import JVM
 from sai.checks.runners.base import Probe, Reading, Runner, Suite
 from sai.checks.runners.junit import collect, read_collected
+from sai.code.languages import JVM
 
 _STEERING = re.compile(r".*\b(?:enableAssertions|systemProperty|jvmArgs)\b.*")
 

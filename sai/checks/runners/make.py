@@ -3,8 +3,8 @@
 import re
 
 from sai.checks.files import Files
-from sai.checks.languages import CODE
 from sai.checks.runners.base import Runner, Suite
+from sai.code.languages import CODE
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 

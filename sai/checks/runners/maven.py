@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from sai.checks.cases import Case
 from sai.checks.files import Files
-from sai.checks.languages import JVM
 from sai.checks.runners.base import Probe, Reading, Runner, Suite
 from sai.checks.runners.junit import collect, read_collected
+from sai.code.languages import JVM
 
 _SUREFIRE = re.compile(r"maven-surefire-plugin.*?</plugin>|<argLine>.*?</argLine>", re.DOTALL)
 # Without the first option, a module whose tests fail keeps those that depend on it from being tested.

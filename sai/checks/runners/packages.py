@@ -8,8 +8,8 @@ from typing import Any
 
 from sai.checks.cases import Case, Status
 from sai.checks.files import Files, upwards
-from sai.checks.languages import JAVASCRIPT
 from sai.checks.runners.base import Probe, Reading, Runner, Suite, any_of, json_lines
+from sai.code.languages import JAVASCRIPT
 
 _LOCKS = {"pnpm-lock.yaml": "pnpm", "pnpm-workspace.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "npm"}
 _OUTSIDE = ("..", "../..", "../../..")

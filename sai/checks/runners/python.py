@@ -10,8 +10,8 @@ from pathlib import Path
 
 from sai.checks.cases import Case
 from sai.checks.files import Files, join, upwards
-from sai.checks.languages import PYTHON
 from sai.checks.runners.base import Probe, Reading, Runner, Suite, json_lines
+from sai.code.languages import PYTHON
 from sai.core.policy import VENVS
 
 MAX_FOLDERS = 100

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from heapq import nlargest
 
-from sai.context.clues import Frame, Heat, frames_in, stacks_in
-from sai.context.evidence import Excerpt
-from sai.context.sources import Sources
-from sai.context.suspects import SHARPNESS
+from sai.code.sources import Sources
+from sai.repair.clues import Frame, Heat, frames_in, stacks_in
+from sai.repair.evidence import Excerpt
+from sai.repair.suspects import SHARPNESS
 
 MOST_LINES = 10
 BEFORE, AFTER = 10, 5

@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from sai.context.clues import WINDOW, Heat, described_in, named_in, stacks_in
-from sai.context.sources import Place, Source, Sources
-from sai.context.suspects import Ranking
-from sai.retrieval.outline import Definition
+from sai.code.outline import Definition
+from sai.code.sources import Place, Source, Sources
+from sai.repair.clues import WINDOW, Heat, described_in, named_in, stacks_in
+from sai.repair.suspects import Ranking
 
 MOST_SUSPECTS = 40
+LIMIT, SMALL_LIMIT = 12_000, 3000
+"""Characters of code to show a model, and a small one."""
 
 # The first group runs to the end of the first paragraph.
 _DOCSTRING = re.compile(r'(:\n\s*r?"""\s*(?:(?!""").)+?)\n\n(?:(?!""").)*"""', re.DOTALL)

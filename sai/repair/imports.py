@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from sai.retrieval.outline import declared_in, docstring_of, last_line, parse, source
+from sai.code.outline import declared_in, docstring_of, last_line, parse, source
 
 _IMPORTS = ("import_statement", "import_from_statement", "import_declaration", "use_declaration", "preproc_include")
 _PREAMBLE = (*_IMPORTS, "future_import_statement", "package_clause", "package_declaration")

@@ -6,10 +6,10 @@ import stat
 from collections.abc import Collection, Iterator
 from weakref import WeakKeyDictionary
 
+from sai.code.outline import LARGEST_SOURCE, Definition, definitions, grammar_of
 from sai.core.decoding import decode
 from sai.core.errors import SaiError, ToolError
 from sai.core.text import counted
-from sai.retrieval.outline import LARGEST_SOURCE, Definition, definitions, grammar_of
 from sai.workspace.workspace import Workspace
 
 OUTLINE_LIMIT = 12_000

@@ -9,8 +9,8 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from sai.context.clues import Frame, Heat, frames_in, stems
-from sai.context.sources import Place, Source, Sources
+from sai.code.sources import Place, Source, Sources
+from sai.repair.clues import Frame, Heat, frames_in, stems
 
 MOST_FOLLOWED = 120
 MOST_NAMESAKES = 30

@@ -2,13 +2,12 @@
 
 from itertools import chain, repeat
 
-from sai.agent.asking import Suspect
-from sai.agent.briefing import SMALL_LIMIT
-from sai.checks.test_files import is_test_path
-from sai.context.clues import Heat
-from sai.context.evidence import gather
-from sai.context.hot_lines import hot_lines
-from sai.context.sources import Sources
+from sai.code.sources import Sources
+from sai.code.test_files import is_test_path
+from sai.repair.asking import Suspect
+from sai.repair.clues import Heat
+from sai.repair.evidence import SMALL_LIMIT, gather
+from sai.repair.hot_lines import hot_lines
 from sai.workspace.workspace import Workspace
 
 QUICK_EXCERPT = 900

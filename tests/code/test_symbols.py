@@ -1,8 +1,8 @@
 import pytest
 
+from sai.code.symbols import OUTLINE_LIMIT, find_symbol, outline
 from sai.core.errors import ToolError
 from sai.core.policy import Policy
-from sai.retrieval.symbols import OUTLINE_LIMIT, find_symbol, outline
 from sai.workspace.workspace import Workspace
 from support.projects import write_files
 

@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from sai.code.map.words import definitions_in, parts_of, searchable
 from sai.core.errors import ToolError
 from sai.core.places import cache_folder, project_key
 from sai.git.state import Reader
-from sai.retrieval.map.words import definitions_in, parts_of, searchable
 from sai.workspace.workspace import Workspace
 
 VERSION = 1

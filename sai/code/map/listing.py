@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from itertools import islice, pairwise
 
+from sai.code.map.index import MAX_FILE_BYTES
+from sai.code.map.words import definitions_in, terms_of
 from sai.core.errors import ToolError
-from sai.retrieval.map.index import MAX_FILE_BYTES
-from sai.retrieval.map.words import definitions_in, terms_of
 from sai.workspace.workspace import Workspace
 
 HEADING = "Files that may be concerned, likeliest first (a guess), with symbol:line"

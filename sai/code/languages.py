@@ -1,8 +1,7 @@
 """Telling code from prose and data, by a file's name."""
 
+import posixpath
 import re
-
-from sai.checks.files import suffix_of
 
 PYTHON = frozenset({".py", ".pyi", ".pyx"})
 JAVASCRIPT = frozenset({".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte"})
@@ -32,3 +31,8 @@ def is_code(path: str) -> bool:
 def is_prose(path: str) -> bool:
     """Whether it is written for people, so that only a test which names it can depend on it."""
     return bool(_PROSE.fullmatch(path))
+
+
+def suffix_of(path: str) -> str:
+    """Such as ".py"."""
+    return posixpath.splitext(path)[1].lower()

@@ -8,10 +8,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sai.context.evidence import Excerpt, render
 from sai.core.messages import Message, Prompt
 from sai.core.text import paragraphs
-from sai.tools.code_blocks import without_body
+from sai.repair.code_blocks import without_body
+from sai.repair.evidence import Excerpt, render
 
 LONG_FUNCTION = 30
 """Lines. A slow model would spend its time copying those that are right."""

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sai.core.policy import Policy
-from sai.tools.code_blocks import edits_from, without_body
+from sai.repair.code_blocks import edits_from, without_body
 from sai.workspace.workspace import Workspace
 from support.projects import write_files
 

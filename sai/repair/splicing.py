@@ -4,8 +4,8 @@ import re
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, NamedTuple
 
-from sai.retrieval.outline import Definition, body_of, declared_in, docstring_of, last_line, parse, source
-from sai.tools.imports import with_imports
+from sai.code.outline import Definition, body_of, declared_in, docstring_of, last_line, parse, source
+from sai.repair.imports import with_imports
 
 if TYPE_CHECKING:
     from tree_sitter import Node

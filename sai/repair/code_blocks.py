@@ -8,9 +8,9 @@ from difflib import SequenceMatcher, get_close_matches
 from itertools import zip_longest
 from typing import NamedTuple
 
+from sai.code.outline import body_of, declared_in, definitions, docstring_of, grammar_of, parse, syntax_error
 from sai.core.errors import ToolError
-from sai.retrieval.outline import body_of, declared_in, definitions, docstring_of, grammar_of, parse, syntax_error
-from sai.tools.splicing import PLACEHOLDER, kinship, splice, tokens
+from sai.repair.splicing import PLACEHOLDER, kinship, splice, tokens
 from sai.workspace.workspace import Workspace
 
 MOST_LINES = 4

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from sai.context.sources import Place, Source, Sources
-from sai.retrieval.outline import Definition, grammar_of
-from sai.retrieval.symbols import defined_in, files_mentioning
+from sai.code.outline import Definition, grammar_of
+from sai.code.sources import Place, Source, Sources
+from sai.code.symbols import defined_in, files_mentioning
 
 MOST_FAILURES = 12
 MOST_LINES = 4_000

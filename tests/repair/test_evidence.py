@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sai.checks.test_files import is_test_path
-from sai.context.evidence import gather, render
-from sai.context.sources import Sources
+from sai.code.sources import Sources
+from sai.code.test_files import is_test_path
 from sai.core.policy import Policy
+from sai.repair.evidence import gather, render
 from sai.workspace.workspace import Workspace
 from support.projects import BROKEN, write_files
 

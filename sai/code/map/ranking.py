@@ -9,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from sai.code.map.index import PastCommit, opened
+from sai.code.map.words import parts_of, terms_of
+from sai.code.outline import grammar_of
 from sai.core.generated import is_generated
 from sai.git.command import GitError
 from sai.git.state import Reader
-from sai.retrieval.map.index import PastCommit, opened
-from sai.retrieval.map.words import parts_of, terms_of
-from sai.retrieval.outline import grammar_of
 from sai.workspace.workspace import Workspace
 
 MAX_FILES = 30_000

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sai.retrieval.outline import GRAMMARS, definitions, syntax_error
+from sai.code.outline import GRAMMARS, definitions, syntax_error
 
 SAMPLES = {
     "a.py": (

@@ -8,9 +8,9 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from sai.code.outline import LARGEST_SOURCE, Definition, definitions, grammar_of
 from sai.core.errors import ToolError
 from sai.core.policy import GENERATED_FOLDERS
-from sai.retrieval.outline import LARGEST_SOURCE, Definition, definitions, grammar_of
 from sai.workspace.workspace import Workspace
 
 MOST_NEARBY = 150

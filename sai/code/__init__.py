@@ -1,0 +1,1 @@
+"""What source files define, and which of them a request concerns."""

@@ -1,0 +1,1 @@
+"""Repairing a failing check: the evidence, the suspects, and short attempts for a small model."""
