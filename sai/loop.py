@@ -89,7 +89,7 @@ class Loop:
             warning = "" if aside else self._repetition_warning(message, results)
             step = self._shaped(await self.guide.review(message, results, bool(warning)))
             if step.answer is not None and not self.steering:
-                return await self._finish(step.answer, reply, sais_own=bool(aside or message.calls))
+                return await self._finish(step.answer, reply, written_by_sai=bool(aside or message.calls))
             if not message.calls and message.content.strip():
                 await self.emit(AgentMessage(message.content))
             self._tell(step.feedback or warning)
@@ -135,8 +135,8 @@ class Loop:
                 return Next(feedback=f"That is not valid: {error}. Reply with only the corrected JSON.")
         return step
 
-    async def _finish(self, answer: str, reply: Reply, sais_own: bool) -> str:
-        if sais_own:
+    async def _finish(self, answer: str, reply: Reply, written_by_sai: bool) -> str:
+        if written_by_sai:
             self.conversation.add(Message("assistant", answer))
             await self.emit(Text(answer))
         elif reply.finish == "length":

@@ -45,8 +45,8 @@ class Session:
         self.editor = editor
         self.name = name
         self.agent = agent_for(self._approve)
-        assert self.agent.desk
-        self.workspace = self.agent.desk.project.workspace
+        assert self.agent.project
+        self.workspace = self.agent.project.workspace
         self._open_calls: dict[tuple[str, str], str] = {}
         """The editor's id for each, by source and sai's id, which is unique only within one agent's history."""
         self._plan: dict[str, schema.PlanEntry] = {}
@@ -65,7 +65,7 @@ class Session:
         await self._send(schema.AvailableCommandsUpdate.model_validate({"available_commands": commands}))
 
     async def _prompts(self) -> dict[str, PromptCommand]:
-        servers = self.agent.equipment.mcp
+        servers = self.agent.extensions.mcp
         return await servers.prompts() if servers else {}
 
     async def answer(self, text: str, images: Sequence[Image]) -> schema.PromptResponse:

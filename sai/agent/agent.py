@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sai.agent import bridge
 from sai.agent.attachments import image_from
-from sai.agent.equipment import Equipment
+from sai.agent.extensions import Extensions
+from sai.agent.models import Models
 from sai.agent.project import Desk, Project
 from sai.agent.request import Ask, Request
 from sai.agent.stream import Observer, Runner, last_of
@@ -104,14 +105,15 @@ class Agent:
         self.rights = Rights(approve, settings.allow_edits, settings.allow_commands, settings.allow_tools)
         self.desk = None if folder is None else Desk(Project(folder, settings))
         self.root = root = self.desk.project.root if self.desk else None
-        self.equipment = Equipment(settings, self.desk, tools, documents, mcp or {}, fallbacks)
+        self.models = Models(settings, fallbacks)
+        self.extensions = Extensions(settings, self.desk, tools, documents, mcp or {}, self.models)
         self.delegates = delegate
         self.choose(agent)
         self.conversation = Conversation(store, session, str(root) if root else None, compaction, from_openai(messages))
         self.steering: deque[str] = deque()
         self.unheard: list[str] = []
         """Steering that the last request ended without reading."""
-        self.unsaid: list[str] = []
+        self.notes_for_model: list[str] = []
         """What the model should learn with the next request."""
         self.notices = [*settings.notices, *(each.notice for each in self.specialists.values() if each.notice)]
         """What the user should."""
@@ -170,7 +172,7 @@ class Agent:
         self._require_idle()
         self.conversation.clear()
         self.rights.always.clear()
-        self.unsaid.clear()
+        self.notes_for_model.clear()
 
     def undo(self) -> UndoReport:
         return self._moved(lambda project: project.workspace.undo())
@@ -189,7 +191,7 @@ class Agent:
         """End background jobs and MCP servers, and close files. The agent stays usable."""
         if self.desk:
             self.desk.project.close()
-        self.equipment.close()
+        self.extensions.close()
 
     def __enter__(self) -> Self:
         return self
@@ -210,7 +212,7 @@ class Agent:
     def fork(self, specialist: str | None = None) -> "Agent":
         """The same model, tools, rights and project, with a new and unsaved conversation."""
         fork = copy.copy(self)
-        fork.conversation, fork.steering, fork.unsaid, fork.notices = Conversation(), deque(), [], []
+        fork.conversation, fork.steering, fork.notes_for_model, fork.notices = Conversation(), deque(), [], []
         fork.on_question = None
         fork._runner = Runner(self._runner.observers)
         if self.desk:
@@ -237,6 +239,16 @@ class Agent:
         self.pinned: Specialist | None = self.specialists[specialist.lower()] if specialist else None
 
     @property
+    def project(self) -> Project | None:
+        """The folder, with its workspace and sandbox. None in plain chat."""
+        return self.desk.project if self.desk else None
+
+    @property
+    def tools(self) -> list[Tool]:
+        """The project's tools and the user's own."""
+        return [*(self.desk.tools if self.desk else ()), *self.extensions.tools]
+
+    @property
     def busy(self) -> bool:
         return self._runner.busy
 
@@ -255,17 +267,17 @@ class Agent:
 
     @property
     def documents(self) -> "Documents":
-        return self.equipment.documents
+        return self.extensions.documents
 
     @property
     def only_reads(self) -> bool:
         may_edit = (self.rights.allow_edits or self.rights.approve) and not (self.pinned and self.pinned.read_only)
-        return not (self.desk and may_edit) and all(tool.parallel for tool in self.equipment.tools)
+        return not (self.desk and may_edit) and all(tool.parallel for tool in self.extensions.tools)
 
     @property
     def full_system_prompt(self) -> str:
         return paragraphs(
-            self.desk.system_prompt if self.desk else None, self.equipment.instructions, self.system_prompt
+            self.desk.system_prompt if self.desk else None, self.extensions.instructions, self.system_prompt
         )
 
     def _moved(self, move: Callable[[Project], UndoReport]) -> UndoReport:
@@ -273,7 +285,7 @@ class Agent:
         if not self.desk:
             raise ConfigError("this agent has no folder, so it has changed no files")
         if report := move(self.desk.project):
-            self.unsaid.append(f"[The user did this since your last reply. {report}]")
+            self.notes_for_model.append(f"[The user did this since your last reply. {report}]")
         return report
 
     def _require_idle(self) -> None:

@@ -89,7 +89,7 @@ class Attempts:
     async def judge(self, reply: str, written: bool) -> str | None:
         """Conclude the attempt just made. Returns the answer once there is no more to try."""
         trial, self._trial = self._trial, None
-        if self._suspect.way(self._tries[self._suspect]).first and self._thought is None and not trial:
+        if self._suspect.approach(self._tries[self._suspect]).first and self._thought is None and not trial:
             self._thought = reply.strip()
             return None
         self._thought = None

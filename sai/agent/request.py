@@ -93,7 +93,7 @@ class Request:
                 await self._learn_secrets()
                 self._begin(tidy)
                 ending = await self._work_in_time()
-                if (hooks := self.agent.equipment.hooks) and not self.parent:
+                if (hooks := self.agent.extensions.hooks) and not self.parent:
                     await hooks.at_end(self.answer, ending[0], self.emit)
         except asyncio.CancelledError:
             if self.parent:
@@ -194,8 +194,8 @@ class Request:
             from sai.agent.subagents import delegation_tools
 
             built_in = [*built_in, *delegation_tools(agent)]
-        models = agent.equipment.models(agent.llm, self.specialist)
-        tools = await agent.equipment.added_to(built_in, self.emit)
+        models = agent.models.for_specialist(agent.llm, self.specialist)
+        tools = await agent.extensions.added_to(built_in, self.emit)
         if agent.desk or agent.on_question:
             # A small model is only confused by more tools.
             answerer = agent.on_question if agent.on_question and not await is_small(models[0]) else None
@@ -205,7 +205,7 @@ class Request:
         frame = Prompt(agent.full_system_prompt, (), toolbox.specs, shape.schema if shape else None)
         caller = Caller(models, frame, agent.conversation, self.budget, self.emit)
         agent.conversation.add(await self._opening(models[0]))
-        agent.unsaid = []
+        agent.notes_for_model = []
         loop = Loop(caller, toolbox, self.supervisor or Guide(), agent.steering, shape)
         try:
             answer = await loop.run()
@@ -222,7 +222,7 @@ class Request:
     async def _opening(self, llm: LLM) -> Message:
         """Guidance and evidence go here, not in the system prompt, which must not change as specialists do."""
         agent, ask, desk, specialist = self.agent, self.ask, self.agent.desk, self.specialist
-        parts = list(agent.unsaid)
+        parts = list(agent.notes_for_model)
         images, guidance = list(ask.images), self._new_guidance()
         parts.append(guidance)
         if desk and self.supervisor:
@@ -231,13 +231,13 @@ class Request:
             for output in await attached(ask.text, desk, self.context):
                 parts.append(output.text)
                 images += output.images
-            evidence = await self.supervisor.evidence(llm, agent.equipment)
+            evidence = await self.supervisor.evidence(llm, agent.extensions)
             parts += [await orientation_for(agent, self.supervisor), evidence]
-        if servers := agent.equipment.mcp:
+        if servers := agent.extensions.mcp:
             for output in await attached_resources(ask.text, self._users_words, servers, self.emit):
                 parts.append(output.text)
                 images += output.images
-        if agent.equipment.has_documents:
+        if agent.extensions.has_documents:
             from sai.tools.documents import passages_for
 
             window = (await llm.describe()).window

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sai.agent.briefing import Briefing
-from sai.agent.equipment import Equipment
+from sai.agent.extensions import Extensions
 from sai.agent.idleness import QUESTION, Idleness
 from sai.agent.project import GIVE_UP, Desk
 from sai.approval import Gate
@@ -59,7 +59,7 @@ class Supervisor(Guide):
         self._rounds = self._fumbles = 0
         self._took_code_blocks = False
 
-    async def evidence(self, llm: LLM, equipment: Equipment) -> str:
+    async def evidence(self, llm: LLM, extensions: Extensions) -> str:
         """What the first message should hold beside the request."""
         briefing, report = self.briefing, ""
         await briefing.size_up(llm)
@@ -71,10 +71,10 @@ class Supervisor(Guide):
             asyncio.get_running_loop().call_later(0.2, briefing.desk.project.sandbox.warm_up)
         if briefing.small:
             await self._switch_to_attempts()
-        if not briefing.small or equipment.extends_reach:
+        if not briefing.small or extensions.extends_reach:
             return paragraphs(report, await briefing.code() if briefing.failure else "")
         # A small model that has what it needs does better without tools, so it gets them only if that fails.
-        if not self.at_work and equipment.has_documents:
+        if not self.at_work and extensions.has_documents:
             self.offers_tools = False
             return report
         shown = paragraphs(report, await briefing.code())

@@ -77,7 +77,7 @@ class Worker:
         if task.allow_test_changes is not None:
             settings = settings._replace(allow_test_changes=task.allow_test_changes)
         agent = Agent.from_settings(settings, tree.root, llm=self._llm, session=new_session_name())
-        agent.equipment.wrap = self._meter.around
+        agent.models.wrap = self._meter.around
         self._running[threading.get_ident()] = agent
         try:
             for event in agent.run(task.prompt):

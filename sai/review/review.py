@@ -36,7 +36,7 @@ class Review:
         return self._agent.events(Ask("review the work", conduct=self._conduct))
 
     async def _conduct(self, request: Request) -> str:
-        parts = await self.branch.parts_for(self._agent.equipment.models(self._agent.llm, self._agent.pinned)[0])
+        parts = await self.branch.parts_for(self._agent.models.for_specialist(self._agent.llm, self._agent.pinned)[0])
         if not parts:
             return "Nothing has changed. To review a branch, pass --base."
         self.verdict = request.secrets.blanked(await self.branch.verdict(self._check_is_named))
@@ -50,7 +50,7 @@ class Review:
 
     async def _review(self, request: Request, name: str, shown: str) -> None:
         reviewer = self._agent.fork()
-        reviewer.unsaid = [shown]
+        reviewer.notes_for_model = [shown]
         wrong = self._take(await self._ask(request, reviewer, name, _TASK))
         if wrong:
             faults = "\n".join(f"- {why}: {finding.message}" for finding, why in wrong.items())

@@ -35,7 +35,7 @@ class Run:
 
     async def answer(self, ask: Ask, attachments: list[str]) -> Result:
         """Feed every event but the Result."""
-        self.agent.unsaid += attachments
+        self.agent.notes_for_model += attachments
         try:
             result = await self._follow(ask)
             if self._overdue and result.stop_reason == "stopped":
@@ -50,7 +50,7 @@ class Run:
         finally:
             if self._alarm:
                 self._alarm.cancel()
-            self.agent.unsaid.clear()
+            self.agent.notes_for_model.clear()
             if self._claim and not self._claim.cancelled():
                 self._turn.release()
             await in_thread(self.agent.close)
@@ -84,10 +84,10 @@ class Run:
     async def _follow(self, ask: Ask) -> Result:
         agent = self.agent
         may_write, readers = False, set()
-        if agent.desk:
+        if agent.project:
             chosen = route(ask.text, agent.specialists, agent.current_specialist)
             may_write = not (chosen.given_to(agent.pinned) if agent.pinned else chosen).read_only
-            readers = {tool.spec.name for tool in (*agent.desk.tools, *agent.equipment.tools) if tool.parallel}
+            readers = {tool.spec.name for tool in agent.tools if tool.parallel}
             if may_write and (chosen.change or chosen.repair):
                 await self._take_turn()
         if self._stopped:

@@ -48,7 +48,7 @@ class Execution:
         self.progress = progress
         self.steps: list[PlanStep] = []
         said = (each.request or each.content for each in agent.history[-20:] if each.request or _is_answer(each))
-        earlier = head_and_tail(paragraphs(*said, *agent.unsaid), 4000)
+        earlier = head_and_tail(paragraphs(*said, *agent.notes_for_model), 4000)
         self.planner = Planner(request, earlier and f"Earlier in the conversation:\n{earlier}")
         self._advice: dict[int, str] = {}
         self._retries: Counter[int] = Counter()
@@ -58,7 +58,7 @@ class Execution:
 
     async def run(self) -> str:
         request, agent = self.request, self.agent
-        opening, agent.unsaid = paragraphs(*agent.unsaid, request.ask.text), []
+        opening, agent.notes_for_model = paragraphs(*agent.notes_for_model, request.ask.text), []
         message = Message("user", opening, images=tuple(request.ask.images), request=request.ask.text)
         agent.conversation.add(message._replace(undo_id=agent.desk.project.workspace.request.id if agent.desk else ""))
         halt = None
@@ -199,7 +199,7 @@ class Execution:
         worker = self.agent.fork(step.specialist)
         worker.delegates = False
         board = [each.report(NEEDED_FACTS if each.number in step.needs else OTHER_FACTS) for each in self._finished]
-        worker.unsaid = [
+        worker.notes_for_model = [
             f"You have one step of a plan for: {self.request.ask.text}",
             paragraphs("Finished steps:", *board) if board else "",
             self._advice.get(step.number, ""),

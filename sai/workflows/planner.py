@@ -55,7 +55,7 @@ class Planner:
         self.request = request
         self.agent = request.agent
         self.background = background
-        self.models = self.agent.equipment.models(self.agent.llm, self.agent.specialists["planner"])
+        self.models = self.agent.models.for_specialist(self.agent.llm, self.agent.specialists["planner"])
 
     async def plan(self, finished: Sequence[PlanStep], notes: str) -> list[PlanStep]:
         """The steps that remain."""
@@ -65,7 +65,7 @@ class Planner:
         team = _SMALL_TEAM if small else [name for name in everyone if name != "planner"]
         planner = self._without_tools() if small else self.agent.fork("planner")
         planner.delegates = False
-        planner.unsaid = [
+        planner.notes_for_model = [
             self.background,
             "Files: " + ", ".join(desk.project.workspace.files()[:FILES_SHOWN]) if desk else "",
             "Specialists:\n" + "\n".join(f"{name}: {everyone[name].description}" for name in team),

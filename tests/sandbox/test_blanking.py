@@ -163,7 +163,7 @@ def test_no_road_leads_to_the_model_the_session_or_the_trace(project, tmp_path, 
     calls = [call("read", path="app.log"), call("search", pattern="login"), call("lookup")]
     model = ScriptedModel(*calls, "Done.")
     with Agent(model, folder=project, tools=[lookup], check=False, session="s") as agent:
-        agent.unsaid.append(f"[The user ran `env` themselves. Its output:]\nX={secret}")
+        agent.notes_for_model.append(f"[The user ran `env` themselves. Its output:]\nX={secret}")
         assert agent.ask(f"explain @app.log and this piped line: {secret}").stop_reason == "done"
     sent = json.dumps(model.requests)
     stored = [path.read_text("latin-1") for path in (tmp_path / "trace", *state_folder().rglob("*")) if path.is_file()]

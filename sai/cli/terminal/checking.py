@@ -77,5 +77,5 @@ async def _run(repl: "Repl") -> None:
     verdict = Check(command, "passed" if run.passed else "failed" if run.is_broken else "unverified", failure=failure)
     repl.transcript.keep_output(str(verdict), repl.project.policy.secrets.blank(run.log))
     repl.transcript.show(Result(check=verdict))
-    repl.agent.unsaid.append(f"[The user ran the check. {verdict}]\n{failure}".strip())
+    repl.agent.notes_for_model.append(f"[The user ran the check. {verdict}]\n{failure}".strip())
     await in_thread(repl.verdict.note, verdict)

@@ -55,7 +55,7 @@ async def commit(repl: "Repl", note: str) -> bool:
     if stamp != await in_thread(commits.stamp_of, root, True):
         raise SaiError("files changed while you were reading, so nothing was committed; /commit again")
     with commits.prepared(root, message, None if staged else files) as command:
-        if await run_as_user(command, root, repl.screen, "git commit", repl.agent.unsaid.append):
+        if await run_as_user(command, root, repl.screen, "git commit", repl.agent.notes_for_model.append):
             raise SaiError("git made no commit; the model sees why with your next request")
     await in_thread(repl.verdict.note, check)
     return True

@@ -61,8 +61,8 @@ class Repl:
 
     @property
     def project(self) -> Project:
-        assert self.agent.desk
-        return self.agent.desk.project
+        assert self.agent.project
+        return self.agent.project
 
     @property
     def changed_files(self) -> set[str]:
@@ -171,14 +171,14 @@ class Repl:
 
     async def _list_mcp_offers(self) -> None:
         """The servers start while the user types. The first request tells of any that fail."""
-        if servers := self.agent.equipment.mcp:
+        if servers := self.agent.extensions.mcp:
             with suppress(SaiError):
                 self.mcp_prompts, self._mcp_resources = await asyncio.gather(servers.prompts(), servers.resources())
                 self._prepare()
 
     async def _mcp_prompt(self, name: str) -> PromptCommand | None:
         """Asked for afresh, since the servers are replaced along with the conversation."""
-        servers = self.agent.equipment.mcp
+        servers = self.agent.extensions.mcp
         return (await servers.prompts()).get(name) if servers and ":" in name else None
 
     async def _measure_window(self) -> None:
@@ -193,7 +193,7 @@ class Repl:
                 worker = plan if plan.continued_by(text) else self.agent
                 await self.request(worker.arun(text, images=self.pictures.in_text(text)))
             elif text.startswith("!"):
-                await run_own_command(text[1:], self.project.root, self.screen, self.agent.unsaid.append)
+                await run_own_command(text[1:], self.project.root, self.screen, self.agent.notes_for_model.append)
             else:
                 name, *arguments = text[1:].split(None, 1)
                 await self._run_command(name.lower(), "".join(arguments))

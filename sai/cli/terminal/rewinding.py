@@ -46,12 +46,12 @@ async def rewind(repl: "Repl", number: str) -> None:
     start = numbered[number]
     accounts = await _take_back_files(repl, history[start:]) if part != "c" else []
     if part == "f":
-        repl.agent.unsaid += [f"[The user did this since your last reply. {each}]" for each in accounts]
+        repl.agent.notes_for_model += [f"[The user did this since your last reply. {each}]" for each in accounts]
         return
     left = _go_on_with(repl, history[:start])
-    repl.agent.unsaid.clear()
+    repl.agent.notes_for_model.clear()
     if part == "c":
-        repl.agent.unsaid.append("[The files may have changed since your last reply. Read before you edit.]")
+        repl.agent.notes_for_model.append("[The files may have changed since your last reply. Read before you edit.]")
     repl.printer.say(f"The conversation is back before request {number}. `/resume {left}` has all of it.")
     repl.screen.keyboard.give_back(history[start].request or "")
 

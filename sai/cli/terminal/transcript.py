@@ -71,8 +71,8 @@ class Transcript:
         """Show this agent's work from now on."""
         self.root = agent.root
         self.printer.screen.rings = agent.settings.notify
-        if agent.desk:
-            self._whole_output = agent.desk.project.sandbox.whole_output
+        if agent.project:
+            self._whole_output = agent.project.sandbox.whole_output
 
     def keep_output(self, title: str, output: str) -> None:
         """For Ctrl-O."""

@@ -6,13 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sai.agent.models import Models
 from sai.agent.project import Desk
-from sai.config.models import llm_from
 from sai.config.settings import Settings
 from sai.core.events import Emit
 from sai.core.messages import Json
-from sai.intent.specialists import Specialist
-from sai.llm.llm import LLM
 from sai.tools.base import Tool
 from sai.tools.toolbox import by_name
 
@@ -22,10 +20,8 @@ if TYPE_CHECKING:
     from sai.tools.mcp import McpServers
 
 
-class Equipment:
+class Extensions:
     hooks: "Hooks | None" = None
-    wrap: Callable[[LLM], LLM] | None = None
-    """Applied to every model that a request uses."""
     mcp: "McpServers | None" = None
 
     def __init__(
@@ -35,14 +31,13 @@ class Equipment:
         tools: Sequence[Tool | Callable[..., Any]],
         documents: "Sequence[str | Path] | Documents",
         servers: Mapping[str, Json],
-        fallbacks: Sequence[LLM],
+        models: Models,
     ) -> None:
         self.tools = [each if isinstance(each, Tool) else _tool_from(each) for each in tools]
         taken = by_name([*(desk.tools if desk else ()), *self.tools])
         self._settings = settings
         self._given_documents = documents
-        self._fallbacks = fallbacks
-        self._models: dict[str, LLM] = {}
+        self._models = models
         if servers := {**settings.mcp, **servers}:
             from sai.tools.mcp import McpServers
 
@@ -63,7 +58,7 @@ class Equipment:
         if isinstance(self._given_documents, Documents):
             return self._given_documents
         name = self._settings.embedding_model
-        return Documents(self._given_documents, embedder=self._model(name) if name else None)
+        return Documents(self._given_documents, embedder=self._models.named(name) if name else None)
 
     @property
     def has_documents(self) -> bool:
@@ -73,13 +68,6 @@ class Equipment:
     def extends_reach(self) -> bool:
         """Whether a request may need tools that sai cannot stand in for."""
         return bool(self.tools or self.mcp)
-
-    def models(self, main: LLM, specialist: Specialist | None) -> list[LLM]:
-        """The model to use, then its fallbacks."""
-        own = {name.lower(): model for name, model in self._settings.specialist_models.items()}
-        name = own.get(specialist.name.lower()) if specialist else None
-        models = [self._model(name) if name else main, *map(self._model, self._settings.fallbacks), *self._fallbacks]
-        return [*map(self.wrap, models)] if self.wrap else models
 
     async def added_to(self, built_in: Sequence[Tool], emit: Emit) -> list[Tool]:
         """Every tool of a request."""
@@ -102,11 +90,6 @@ class Equipment:
 
     def _hooked(self, tool: Tool) -> Tool:
         return self.hooks.around(tool) if self.hooks else tool
-
-    def _model(self, name: str) -> LLM:
-        if name not in self._models:
-            self._models[name] = llm_from(self._settings, name)
-        return self._models[name]
 
 
 def _tool_from(function: Callable[..., Any]) -> Tool:
