@@ -17,18 +17,7 @@ from sai.core.policy import Policy
 
 def changed_text(path: Path, name: str, entry: Json | None, policy: Policy | None) -> str | None:
     """The file with this server added, or removed if `entry` is None. None if there is no such server to remove."""
-    text = read_guarded(path, policy) or ""
-    is_json = path.suffix == ".json"
-    document: Any
-    if is_json:
-        text = text or '{"mcpServers": {}}'
-        sources.from_mcp_json(text, path)
-        document = json.loads(text)
-        servers = document["mcpServers"]
-    else:
-        sources.from_toml(text, path, path.parent)
-        document = tomlkit.parse(text)
-        servers = document.setdefault("mcp", tomlkit.table(is_super_table=True))
+    document, servers = _parsed(path, read_guarded(path, policy) or "")
     if entry is None:
         if name not in servers:
             return None
@@ -37,11 +26,25 @@ def changed_text(path: Path, name: str, entry: Json | None, policy: Policy | Non
         raise ConfigError(f"{path} already has a server called {name}; remove it first, or choose another name")
     else:
         servers[name] = entry
-    return json.dumps(document, indent=2, ensure_ascii=False) + "\n" if is_json else tomlkit.dumps(document)
+    if path.suffix == ".json":
+        return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    return str(tomlkit.dumps(document))
+
+
+def _parsed(path: Path, text: str) -> tuple[Any, Any]:
+    """The whole document, and the table of servers in it. The file is validated first, to refuse a faulty one."""
+    if path.suffix == ".json":
+        text = text or '{"mcpServers": {}}'
+        sources.from_mcp_json(text, path)
+        document = json.loads(text)
+        return document, document["mcpServers"]
+    sources.from_toml(text, path, path.parent)
+    document = tomlkit.parse(text)
+    return document, document.setdefault("mcp", tomlkit.table(is_super_table=True))
 
 
 def write(path: Path, text: str) -> None:
-    """All at once, and through a link, as settings that are kept with dotfiles often are."""
+    """Replace the file all at once. A link is followed, since settings kept with dotfiles are often linked."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{path.name}.{os.getpid()}")

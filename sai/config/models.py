@@ -1,5 +1,6 @@
 """From settings to an LLM."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from sai.config.settings import Settings
@@ -29,16 +30,10 @@ def provider_in(settings: Settings, name: str | None) -> tuple[Provider, str]:
     providers = all_providers(settings.providers)
     main = expand(settings.model or "", settings.aliases)
     name = expand(name, settings.aliases) if name else main
-    prefix, _, model = name.partition("/")
     # `base_url` belongs to the main model. Another that names its provider, such as a fallback, goes to that provider.
-    if settings.base_url and (name == main or prefix not in providers):
-        if model and prefix in providers and _is_at(providers[prefix], settings.base_url):
-            return providers[prefix].moved_to(settings.base_url), model
-        owner = provider_at(settings.base_url).moved_to(settings.base_url)
-        if owner.name or not model or prefix not in providers or name in _served(Endpoint(owner)):
-            return owner, model if prefix == owner.name else name
-        # The provider's name chooses the format, but its key stays at home.
-        return providers[prefix].moved_to(settings.base_url).without_credentials(), model
+    goes_to_its_provider = name != main and name.partition("/")[0] in providers
+    if settings.base_url and not goes_to_its_provider:
+        return _provider_behind(settings.base_url, name, providers)
     if settings.gateway:
         return gateway(settings), name
     if name:
@@ -46,6 +41,19 @@ def provider_in(settings: Settings, name: str | None) -> tuple[Provider, str]:
     from sai.llm.detect import detect
 
     return detect(providers)
+
+
+def _provider_behind(url: str, name: str, providers: Mapping[str, Provider]) -> tuple[Provider, str]:
+    """A name such as `openai/gpt-oss` may start with a provider, or be the server's own name for its model."""
+    prefix, _, model = name.partition("/")
+    named = providers.get(prefix) if model else None
+    if named and _is_at(named, url):
+        return named.moved_to(url), model
+    owner = provider_at(url).moved_to(url)
+    if named and not owner.name and name not in _served(Endpoint(owner)):
+        # The provider's name chooses the format, but its key is not sent to another address.
+        return named.moved_to(url).without_credentials(), model
+    return owner, model if prefix == owner.name else name
 
 
 def gateway(settings: Settings) -> Provider:

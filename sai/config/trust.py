@@ -12,7 +12,10 @@ VERSION = 1
 
 
 def is_trusted(root: Path, path: Path, text: str) -> bool:
-    """It takes the text that the caller parsed, so that the file cannot change between the check and its use."""
+    """Whether the user has vouched for this file of the project at `root`.
+
+    It takes the text that the caller parsed, so that the file cannot change between the check and its use.
+    """
     try:
         record = json.loads(_record(root).read_bytes())
         return bool(record["version"] == VERSION and record["files"][str(path)] == _digest(text))
@@ -30,6 +33,7 @@ def grant(root: Path, texts: Mapping[Path, str]) -> None:
 
 
 def revoke(root: Path) -> None:
+    """Stop trusting every file of the project."""
     _record(root).unlink(missing_ok=True)
 
 

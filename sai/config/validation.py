@@ -13,34 +13,46 @@ _KEY_NAMES = frozenset({"api_key", "apikey", "x_api_key", "key", "token", "secre
 
 
 class Kind(NamedTuple):
+    """The values that a key takes. `wanted` describes them for an error: "`key` must be ..."."""
+
     wanted: str
     fits: Callable[[Any], bool]
+    is_single: bool = True
+    """False for lists and tables, which no environment variable can give."""
 
 
 def is_text(value: Any) -> bool:
+    """Whether this is a string that is not blank, and has no NUL."""
     return isinstance(value, str) and bool(value.strip()) and "\0" not in value
 
 
 def is_texts(value: Any) -> bool:
+    """Whether this is a list of such strings as `is_text` accepts."""
     return isinstance(value, list | tuple) and all(map(is_text, value))
 
 
 def is_number(value: Any) -> bool:
+    """Whether this is a finite number that is not negative. True and False are not numbers."""
     return type(value) in (int, float) and 0 <= value < math.inf
 
 
-def table_of(fits: Callable[[Any], bool]) -> Callable[[Any], bool]:
-    return lambda value: isinstance(value, dict) and all(map(fits, value.values()))
+def list_of(items: str, fits: Callable[[Any], object]) -> Kind:
+    """The kind of a list whose every item `fits`. `items` describes them."""
+    return Kind(f"a list of {items}", lambda value: isinstance(value, list | tuple) and all(map(fits, value)), False)
+
+
+def _table(wanted: str, fits: Callable[[Any], bool]) -> Kind:
+    return Kind(wanted, lambda value: isinstance(value, dict) and all(map(fits, value.values())), False)
 
 
 TEXT = Kind("text in quotes", is_text)
-TEXTS = Kind('a list of texts, as in ["a", "b"]', is_texts)
+TEXTS = list_of('texts, as in ["a", "b"]', is_text)
 SWITCH = Kind("true or false", lambda value: isinstance(value, bool))
 COUNT = Kind("a whole number above 0", lambda value: type(value) is int and value > 0)
 AMOUNT = Kind("a number above 0", lambda value: is_number(value) and value > 0)
-TABLE = Kind("a table", lambda value: isinstance(value, dict))
-TABLES = Kind("a table of tables, one for each name", table_of(TABLE.fits))
-NAMES = Kind('a table of name = "model"', table_of(is_text))
+TABLE = _table("a table", lambda _: True)
+TABLES = _table("a table of tables, one for each name", TABLE.fits)
+NAMES = _table('a table of name = "model"', is_text)
 
 
 def validated(table: Json, kinds: Mapping[str, Kind], source: object) -> Json:
@@ -71,6 +83,7 @@ def refuse_keys(table: Json, source: object) -> None:
 
 
 def suggestion(wrong: str, known: Collection[str]) -> str:
+    """The remedy for a misspelt name: the closest known one, or else all of them."""
     import difflib
 
     close = difflib.get_close_matches(wrong.lower()[:100], known, n=1)

@@ -1,12 +1,13 @@
 import argparse
 import json
 import os
+from pathlib import Path
 
 import pytest
 
 from sai.cli.commands import trust
+from sai.config.declaration import RULES
 from sai.config.settings import Settings, load_settings
-from sai.config.sources import KINDS
 from sai.core.errors import ConfigError
 from sai.core.places import config_folder, state_folder
 from support.projects import write_files
@@ -30,8 +31,11 @@ def test_with_no_files_the_defaults_hold_even_outside_a_project(project, home):
     assert load_settings(None) == load_settings(project) == load_settings(home) == Settings()
 
 
-def test_every_setting_is_validated():
-    assert {*KINDS, "notices"} == set(Settings._fields)
+@pytest.mark.parametrize("name", RULES)
+def test_every_setting_is_validated_and_in_the_manual(name):
+    with pytest.raises(ConfigError, match=f"`{name}` must be"):
+        load_settings(None, **{name: object()})
+    assert f"`{name}`" in (Path(__file__).parents[2] / "docs/configuration.md").read_text()
 
 
 def test_each_layer_overrides_the_one_before(project, monkeypatch):
