@@ -1,23 +1,24 @@
 """Do a project's tests give the same results in the sandbox as outside it, and how much longer do they take?
 
-    python benchmarks/environment.py FOLDER [--runs N] [--check CMD] [--env NAME] [--service HOST:PORT] ...
-
 Start it from the shell in which the tests work. They also run with no sandbox, so use it only on code that you trust.
 Results are compared test by test. The time outside is that of the bare command. The time inside is that of sai's whole
 check, in a new view each time. Each is the best of N. The first run inside, which starts the sandbox, is given too.
 """
 
-import argparse
 import asyncio
 import subprocess
 import sys
 import time
 from collections import Counter
 from contextlib import closing
+from typing import Annotated
+
+from typer import Argument, Option
 
 from sai.agent.project import Project
 from sai.checks.outside import differences, run_outside
-from sai.cli.options import add_agent_options, settings_from
+from sai.cli.options import AgentOptions, settings_from
+from sai.cli.parsing import as_command
 
 
 async def inside(project, settings):
@@ -36,18 +37,19 @@ def bare(runs, root):
     return [each.returncode == 0 for each in done], time.perf_counter() - start
 
 
-async def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder")
-    parser.add_argument("--runs", type=int, default=2, choices=range(1, 21), metavar="N")
-    parser.set_defaults(profile=None)
-    add_agent_options(parser)
-    args = parser.parse_args()
-    settings = settings_from(args)
+def main(
+    options: AgentOptions,
+    project: Annotated[str, Argument(metavar="FOLDER")],
+    runs: Annotated[int, Option(metavar="N", min=1, max=20)] = 2,
+):
+    options.folder = project
+    sys.exit(asyncio.run(compare(project, settings_from(options), runs)))
 
+
+async def compare(folder, settings, rounds):
     times_inside, times_outside = [], []
-    with closing(Project(args.folder, settings)) as project:
-        for _ in range(args.runs):
+    with closing(Project(folder, settings)) as project:
+        for _ in range(rounds):
             runs, seconds = await inside(project, settings)
             if not runs:
                 sys.exit("No check was found; name one with --check.")
@@ -73,4 +75,4 @@ async def main():
 
 
 if __name__ == "__main__":
-    sys.exit(asyncio.run(main()))
+    as_command(main, help=__doc__)()

@@ -1,16 +1,18 @@
 """The `sai` program: picks a command, and turns failures into messages and exit codes."""
 
-import argparse
 import gc
 import io
 import os
 import signal
 import sys
 from importlib import import_module
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from sai import __version__
 from sai.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from typer.core import TyperCommand
 
 COMMANDS = {
     "run": "do one request, and exit with its verdict",
@@ -29,15 +31,20 @@ COMMANDS = {
     "acp": "speak the Agent Client Protocol to an editor",
     "batch": "run many tasks, each in its own worktree",
 }
+_OVERVIEW = "\n".join(
+    [
+        "With no command, sai opens a conversation. `sai -p PROMPT` is `sai run PROMPT`, and asks nothing.",
+        "",
+        "\b",  # typer leaves the paragraph that starts with this as it is.
+        "Commands, as in `sai COMMAND --help`:",
+        *(f"  {name:10}{purpose}" for name, purpose in COMMANDS.items()),
+    ]
+)
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise ConfigError(f"{message}; see `{self.prog} --help`")
-
-
 def main() -> NoReturn:
+    """The entry point of the `sai` script."""
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # An import can swallow or garble an interrupt.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(100_000)  # Imports make many objects and almost no garbage, and one pass over them takes 20 ms.
@@ -58,24 +65,9 @@ def main() -> NoReturn:
 
 
 def dispatch(arguments: list[str]) -> int:
+    """Do what the command line says, report any failure, and return the exit code."""
     try:
-        if arguments == ["--version"]:
-            print(f"sai {__version__}")
-            return 0
-        if arguments == ["help"]:  # Else it would be a first request.
-            arguments = ["--help"]
-        if _is_print_mode(arguments):
-            arguments = ["run", *arguments]
-        name = _command_in(arguments)
-        command = import_module(f"sai.cli.commands.{name or 'repl'}")
-        parser = _parser(name)
-        command.add_arguments(parser)
-        if name:
-            arguments.remove(name)
-        # Words may follow options, but intermixed parsing loses a `--` and would take what follows it for options.
-        args = parser.parse_args(arguments) if "--" in arguments else parser.parse_intermixed_args(arguments)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
-        return int(command.run(args))
+        return invoke(arguments)
     except BrokenPipeError:
         raise
     except (Exception, KeyboardInterrupt) as error:
@@ -84,37 +76,65 @@ def dispatch(arguments: list[str]) -> int:
         return report_failure(error, arguments)
 
 
+def invoke(arguments: list[str]) -> int:
+    """Parse the arguments and run their command. Bad usage raises `ConfigError`."""
+    if arguments == ["--version"]:
+        print(f"sai {__version__}")
+        return 0
+    import typer
+
+    if os.environ.get("_SAI_COMPLETE"):  # The shell's completion script sets it.
+        from sai.cli.shell_completion import complete
+
+        return complete(COMMANDS, load_command)
+    if arguments == ["help"]:  # Else it would be a first request.
+        arguments = ["--help"]
+    name, rest = ("run", arguments) if _is_print_mode(arguments) else _split(arguments)
+    program = f"sai {name}" if name else "sai"
+    command = load_command(name)
+    try:
+        # Not `command.main`, which turns an interrupt or a broken pipe into an exit code of its own, with no Result.
+        context = command.make_context(program, rest)
+    except typer.Exit as early:
+        return early.exit_code
+    except typer.TyperException as error:
+        raise ConfigError(f"{error.format_message().rstrip('.')}; see `{program} --help`") from None
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+    return int(command.invoke(context))
+
+
+def load_command(name: str | None) -> "TyperCommand":
+    """That command, or the REPL for None. Only its own module is imported, which keeps the start quick."""
+    from sai.cli.parsing import as_command
+
+    run = import_module(f"sai.cli.commands.{name or 'repl'}").run
+    if name:
+        return as_command(run, help=COMMANDS[name])
+    return as_command(run, add_completion=True, help=_OVERVIEW)
+
+
 def _is_print_mode(arguments: list[str]) -> bool:
     """`sai -p PROMPT`, as other agents spell `sai run PROMPT`."""
     options = arguments[: arguments.index("--")] if "--" in arguments else arguments
     return not {"-p", "--print"}.isdisjoint(options) and arguments[0] not in COMMANDS
 
 
-def _command_in(arguments: list[str]) -> str | None:
-    """The first word, after any options, if it names a command."""
-    if arguments and not arguments[0].startswith("-"):
-        return arguments[0] if arguments[0] in COMMANDS else None
-    from sai.cli.options import add_agent_options, add_session_options
-
-    parser = _parser(None, add_help=False)
-    add_agent_options(parser)
-    add_session_options(parser)
-    words = [word for word in parser.parse_known_args(arguments)[1] if not word.startswith("-")]
-    return words[0] if words and words[0] in COMMANDS else None
+def _split(arguments: list[str]) -> tuple[str | None, list[str]]:
+    """The command, if the first word after any options names one, and the other arguments."""
+    for index, word in enumerate(arguments):
+        before = arguments[:index]
+        if word in COMMANDS and _are_only_options(before, word):
+            return word, [*before, *arguments[index + 1 :]]
+    return None, arguments
 
 
-def _parser(name: str | None, add_help: bool = True) -> argparse.ArgumentParser:
-    commands = "commands:\n" + "\n".join(f"  {each:10}{purpose}" for each, purpose in COMMANDS.items())
-    parser = _Parser(
-        prog=f"sai {name}" if name else "sai",
-        usage=None if name else "sai [PROMPT] [options]\n       sai -p PROMPT [options]\n       sai COMMAND [options]",
-        description=COMMANDS[name] if name else f"With no command, sai opens a conversation.\n\n{commands}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        add_help=add_help,
-        allow_abbrev=False,
+def _are_only_options(before: list[str], word: str) -> bool:
+    """Whether `word` would be the first word of a prompt. In `-C run`, it is an option's value."""
+    if not before:
+        return True
+    if "--" in before:
+        return False
+    context = load_command(None).make_context(
+        "sai", [*before, word], resilient_parsing=True, ignore_unknown_options=True
     )
-    parser.add_argument("-C", "--folder", default=".", help="the project (default: the current folder)")
-    parser.add_argument("--profile", help="a preset: default, ci, readonly, local, or your own")
-    if not name:
-        parser.add_argument("--version", action="version", version=f"sai {__version__}")
-    return parser
+    return [each for each in context.params["prompt"] or () if not each.startswith("-")] == [word]

@@ -1,76 +1,123 @@
-"""The options that describe an agent, shared by every command that runs one."""
+"""The options that commands share. A field that has the name of a setting gives that setting."""
 
-import argparse
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Context, Option
 
 from sai.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from sai.config.settings import Settings
 
-
-def add_agent_options(parser: argparse.ArgumentParser) -> None:
-    """Each `dest` is the setting of that name."""
-    add = parser.add_argument_group("the agent").add_argument
-    add("-m", "--model", help="PROVIDER/MODEL, an alias, or `local`")
-    add("--base-url", metavar="URL", help="an OpenAI-compatible server")
-    add("--effort", help="how hard a reasoning model thinks: low, medium, high")
-    add("--agent", metavar="NAME", help="use this specialist rather than the router")
-    add("--allow-edits", action="store_true", default=None, help="change files without asking")
-    add("--allow-command", dest="allow_commands", action="append", metavar="GLOB", help="allow a risky command")
-    add("--allow-tool", dest="allow_tools", action="append", metavar="NAME", help="allow an MCP or web tool")
-    add("--allow-host", dest="hosts", action="append", metavar="DOMAIN", help="let commands reach this domain")
-    add("--publish", dest="ports", action="append", type=int, metavar="PORT", help="open a dev server's port to you")
-    add("--no-check", dest="check", action="store_false", default=None, help="run no check")
-    add("--max-steps", type=int, metavar="N", help="most model calls in one request")
-    add("--max-cost", type=float, metavar="USD", help="most spending in one request")
-    add("--timeout", type=float, metavar="SECONDS", help="most time for one request")
-    add("--delegate", action="store_true", default=None, help="let specialists hand work to each other")
-    add("--doc", dest="documents", action="append", metavar="PATH", help="answer from this file or folder")
-    add_check_options(parser)
+Text = str | None
+Texts = list[str] | None
+Switch = bool | None
+"""None, when an option is not given, leaves its setting as the files and the environment have it."""
 
 
-def add_check_options(parser: argparse.ArgumentParser) -> None:
-    """Those that `sai verify` takes too."""
-    add = parser.add_argument_group("the check and its sandbox").add_argument
-    add("--service", dest="services", action="append", metavar="HOST:PORT", help="let commands reach this address")
-    add("--env", action="append", metavar="NAME", help="give commands this secret variable, or this file such as .env")
-    add("--check", metavar="CMD", help="the command that gives the verdict (default: detected)")
-    add("--junit", metavar="GLOB", help="the JUnit file that the command of --check writes")
-    add("--allow-test-changes", action="store_true", default=None, help="let any test change")
-    add("--require-proof", action="store_true", default=None, help="exit 6 unless a test went from red to green")
-    add("--keep", action="append", metavar="GLOB", help="keep this report of the check, such as junit.xml")
-    add("--no-sandbox", dest="sandbox", action="store_false", default=None, help="unconfined; every command is risky")
+@dataclass
+class ProjectOptions:
+    """Those of every command."""
+
+    folder: Annotated[str, Option("-C", "--folder", metavar="DIR", help="the project")] = "."
+    profile: Annotated[Text, Option(metavar="NAME", help="a preset: default, ci, readonly, local, or your own")] = None
 
 
-def add_session_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_mutually_exclusive_group()
-    group.add_argument("-c", "--continue", dest="latest", action="store_true", help="go on with the last conversation")
-    group.add_argument("-r", "--resume", metavar="ID", help="go on with this conversation")
-    parser.add_argument("-w", "--worktree", action="store_true", help="work on a new branch, in a folder of its own")
-    parser.add_argument("--branch", metavar="NAME", help="the same, on this branch; its worktree is used again")
+def _overrides_earlier_no_check(context: Context, command: Text) -> Text:
+    """Options are handled in the order given, so the later of `--check` and `--no-check` wins."""
+    if command is not None and context.params.get("no_check"):
+        context.params["no_check"] = False
+    return command
 
 
-def settings_from(args: argparse.Namespace) -> "Settings":
+@dataclass
+class CheckOptions(ProjectOptions):
+    """Those of the check and its sandbox, which `sai verify` takes too."""
+
+    check: Annotated[
+        Text,
+        Option(
+            metavar="CMD",
+            help="the command that gives the verdict (default: detected)",
+            callback=_overrides_earlier_no_check,
+        ),
+    ] = None
+    junit: Annotated[Text, Option(metavar="GLOB", help="the JUnit file that the command of --check writes")] = None
+    keep: Annotated[Texts, Option(metavar="GLOB", help="keep this report of the check, such as junit.xml")] = None
+    allow_test_changes: Annotated[Switch, Option("--allow-test-changes", help="let any test change")] = None
+    require_proof: Annotated[Switch, Option("--require-proof", help="exit 6 unless a red test turned green")] = None
+    services: Annotated[Texts, Option("--service", metavar="HOST:PORT", help="let commands reach this address")] = None
+    env: Annotated[Texts, Option(metavar="NAME", help="give commands this secret, or a file such as .env")] = None
+    no_sandbox: Annotated[bool, Option("--no-sandbox", help="run commands unconfined; each is then risky")] = False
+
+
+@dataclass
+class ModelOptions(ProjectOptions):
+    """Those that choose a model, which `sai models` takes too."""
+
+    model: Annotated[Text, Option("-m", "--model", metavar="NAME", help="PROVIDER/MODEL, an alias, or `local`")] = None
+    base_url: Annotated[Text, Option(metavar="URL", help="an OpenAI-compatible server")] = None
+
+
+@dataclass
+class AgentOptions(CheckOptions, ModelOptions):
+    """Those of every command that runs an agent."""
+
+    no_check: Annotated[bool, Option("--no-check", help="run no check")] = False
+    effort: Annotated[Text, Option(metavar="LEVEL", help="how hard a reasoning model thinks: low, medium, high")] = None
+    agent: Annotated[Text, Option(metavar="NAME", help="use this specialist rather than the router")] = None
+    allow_edits: Annotated[Switch, Option("--allow-edits", help="change files without asking")] = None
+    allow_commands: Annotated[Texts, Option("--allow-command", metavar="GLOB", help="allow a risky command")] = None
+    allow_tools: Annotated[Texts, Option("--allow-tool", metavar="NAME", help="allow an MCP or web tool")] = None
+    hosts: Annotated[Texts, Option("--allow-host", metavar="DOMAIN", help="let commands reach this domain")] = None
+    ports: Annotated[list[int] | None, Option("--publish", metavar="PORT", help="open a dev server's port")] = None
+    max_steps: Annotated[int | None, Option(metavar="N", help="most model calls in one request")] = None
+    max_cost: Annotated[float | None, Option(metavar="USD", help="most spending in one request")] = None
+    timeout: Annotated[float | None, Option(metavar="SECONDS", help="most time for one request")] = None
+    delegate: Annotated[Switch, Option("--delegate", help="let specialists hand work to each other")] = None
+    documents: Annotated[Texts, Option("--doc", metavar="PATH", help="answer from this file or folder")] = None
+
+
+@dataclass
+class SessionOptions:
+    """Which conversation the work goes on in, and in which worktree."""
+
+    latest: Annotated[bool, Option("-c", "--continue", help="go on with the last conversation")] = False
+    resume: Annotated[Text, Option("-r", "--resume", metavar="ID", help="go on with this conversation")] = None
+    worktree: Annotated[bool, Option("-w", "--worktree", help="work on a new branch, in a folder of its own")] = False
+    branch: Annotated[Text, Option(metavar="NAME", help="the same, on this branch; its worktree is used again")] = None
+
+    def __post_init__(self) -> None:
+        if self.latest and self.resume is not None:
+            raise ConfigError("--continue and --resume each choose a conversation; give only one")
+
+
+def settings_from(options: ProjectOptions) -> "Settings":
+    """The settings of the options' folder and profile, with the other options on top."""
     from sai.config.settings import Settings, load_settings
 
-    flags = {name: value for name, value in vars(args).items() if name in Settings._fields}
-    settings = load_settings(args.folder, args.profile, **flags)
-    if settings.documents:
+    given = vars(options)
+    flags = {name: value for name, value in given.items() if name in Settings._fields}
+    for name in ("check", "sandbox"):
+        if given.get(f"no_{name}"):
+            flags[name] = False
+    settings = load_settings(options.folder, options.profile, **flags)
+    if settings.documents and isinstance(options, AgentOptions):
         from sai.retrieval.documents.library import Documents
 
         Documents(settings.documents)  # A wrong path is bad usage, and would fail every request.
     return settings
 
 
-def session_from(args: argparse.Namespace) -> str:
+def session_from(session: SessionOptions, folder: str) -> str:
     """The name of the conversation to go on with, or of a new one."""
     from sai.sessions.catalog import find_session, latest_session
     from sai.sessions.store import FileStore, SessionError, new_session_name
 
     try:
-        if args.resume:
-            return find_session(FileStore(), args.resume)
-        return latest_session(FileStore(), args.folder) if args.latest else new_session_name()
+        if session.resume:
+            return find_session(FileStore(), session.resume)
+        return latest_session(FileStore(), folder) if session.latest else new_session_name()
     except SessionError as error:
         raise ConfigError(str(error)) from None

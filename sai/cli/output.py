@@ -4,6 +4,9 @@ import json
 import re
 import sys
 from contextlib import suppress
+from typing import Annotated, Literal
+
+from typer import Option
 
 from sai.core.errors import ConfigError, SaiError
 from sai.core.events import (
@@ -21,11 +24,14 @@ from sai.core.events import (
 from sai.core.long_lines import shortened_diff
 from sai.core.text import printable
 
-FORMATS = ("text", "json", "stream-json")
+FormatOption = Annotated[
+    Literal["text", "json", "stream-json"], Option(help="text, the result as JSON, or each event as JSON")
+]
 USAGE_EXIT_CODE = 2
 
 
 def show(event: Event, output_format: str) -> None:
+    """Print the event as that format has it. Progress goes to stderr, and the answer or the JSON to stdout."""
     if output_format == "stream-json" or (output_format == "json" and isinstance(event, Result)):
         print(json.dumps(to_json(event)), flush=True)
     elif isinstance(event, Result):

@@ -1,22 +1,22 @@
 """Running a command's work in a worktree, and telling the user where it is."""
 
-import argparse
 import os
 import shlex
 from collections.abc import Callable
 from pathlib import Path
 
+from sai.cli.options import ProjectOptions, SessionOptions
 from sai.core.text import counted, printable
 
 
-def enter_worktree(args: argparse.Namespace, say: Callable[[str], object]) -> str:
-    """Point `args.folder` at the worktree, if one was asked for. Returns what to say at the end."""
-    if not (args.worktree or args.branch):
+def enter_worktree(options: ProjectOptions, session: SessionOptions, say: Callable[[str], object]) -> str:
+    """Point `options.folder` at the worktree, if one was asked for. Returns what to say at the end."""
+    if not (session.worktree or session.branch):
         return ""
     from sai.git.worktrees import worktree_for
 
-    tree = worktree_for(Path(args.folder).expanduser().resolve(), args.branch)
-    args.folder = str(tree.root)
+    tree = worktree_for(Path(options.folder).expanduser().resolve(), session.branch)
+    options.folder = str(tree.root)
     # An active venv, or a node_modules/.bin, would lead back to the checkout's code.
     for name in os.environ.keys() & {"PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV"}:
         places = os.environ[name].split(os.pathsep)

@@ -158,7 +158,7 @@ def test_a_plain_run_imports_nothing_heavy(monkeypatch):
 
 
 def test_a_fault_in_sai_itself_is_a_result_and_no_traceback(tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text("import sai.cli.options as o\no.session_from = lambda _: 1 / 0\n")
+    (tmp_path / "sitecustomize.py").write_text("import sai.cli.options as o\no.session_from = lambda *_: 1 / 0\n")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     done, _ = run([], "hi", *JSON)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
@@ -178,7 +178,7 @@ def test_words_and_the_dash_may_follow_options():
 
 
 def test_help_is_no_request():
-    assert sai("help").stdout.startswith("usage: sai")
+    assert sai("help").stdout.startswith("Usage: sai")
 
 
 def test_what_follows_two_dashes_is_the_prompt():

@@ -1,11 +1,10 @@
-import argparse
 import json
 import os
 from pathlib import Path
 
 import pytest
 
-from sai.cli.commands import trust
+from sai.cli.main import invoke
 from sai.config.declaration import RULES
 from sai.config.settings import Settings, load_settings
 from sai.core.errors import ConfigError
@@ -24,7 +23,7 @@ def project_says(project, text):
 
 
 def sai_trust(project, revoke=False):
-    return trust.run(argparse.Namespace(folder=str(project), revoke=revoke))
+    return invoke(["trust", "-C", str(project), *(["--revoke"] if revoke else [])])
 
 
 def test_with_no_files_the_defaults_hold_even_outside_a_project(project, home):

@@ -1,6 +1,5 @@
 """`sai mcp`, and signing in to a server whose authorization is the SDK's own."""
 
-import argparse
 import json
 import sys
 import webbrowser
@@ -12,7 +11,7 @@ from mcp.server import MCPServer
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
 
 from sai import Agent, ConfigError, Notice
-from sai.cli.commands import mcp
+from sai.cli.main import invoke
 from sai.config.settings import load_settings
 from sai.core.errors import SaiError
 from sai.testing import ScriptedModel, call
@@ -29,9 +28,7 @@ def run(project, capsys, monkeypatch):
     only_loopback(monkeypatch)
 
     def run(*words):
-        parser = argparse.ArgumentParser()
-        mcp.add_arguments(parser)
-        status = mcp.run(parser.parse_args(words, argparse.Namespace(folder=project, profile=None)))
+        status = invoke(["mcp", "-C", str(project), *words])
         return status, "".join(capsys.readouterr())
 
     return run

@@ -1,8 +1,6 @@
-import argparse
-
 import pytest
 
-from sai.cli.commands import agents, trust
+from sai.cli.main import invoke
 from sai.core.errors import ConfigError
 from sai.core.places import config_folder
 from sai.intent.router import route
@@ -40,7 +38,7 @@ def test_a_project_cannot_make_a_reader_write_until_trusted(project):
     chosen = route("review it", load_specialists(project)).specialist
     assert chosen.read_only
     assert "sai trust" in chosen.notice
-    trust.run(argparse.Namespace(folder=str(project), revoke=False))
+    invoke(["trust", "-C", str(project)])
     assert not load_specialists(project)["reviewer"].read_only
 
 
@@ -82,10 +80,10 @@ def test_a_faulty_specialist_is_named_with_its_remedy(project, text, message):
 def test_the_command_lists_safely_and_shows_a_route(project, capsys):
     files = {".sai/agents/odd.md": '---\ndescription: "\\e[2J"\n---\n', ".sai/skills/pdf/SKILL.md": "Fill forms"}
     write_files(project, files)
-    agents.run(argparse.Namespace(folder=str(project), request=[]))
+    invoke(["agents", "-C", str(project)])
     listing = capsys.readouterr().out
     assert all(part in listing for part in ("Reviewer    read-only", "Fill forms", "\\x1b[2J"))
-    agents.run(argparse.Namespace(folder=str(project), request=["fix", "it"]))
+    invoke(["agents", "-C", str(project), "fix", "it"])
     assert capsys.readouterr().out == "Debugger\n"
 
 
@@ -107,5 +105,5 @@ def test_claude_codes_agents_are_specialists_under_the_same_trust(project, home)
     assert found.keys() - load_specialists(None).keys() == {"audit"}
     assert (found["audit"].read_only, found["mine"].read_only, found["reviewer"].read_only) == (True, False, True)
     assert ".claude/agents/reviewer.md; `sai trust`" in found["reviewer"].notice
-    trust.run(argparse.Namespace(folder=str(project), revoke=False))
+    invoke(["trust", "-C", str(project)])
     assert not load_specialists(project)["reviewer"].read_only

@@ -1,6 +1,5 @@
 """Whole conversations through `Agent`, against servers with habits of their own."""
 
-import argparse
 import gzip
 import json
 import zlib
@@ -8,7 +7,7 @@ import zlib
 import pytest
 
 from sai import LLM, Agent, Notice, tool
-from sai.cli.commands import models
+from sai.cli.main import invoke
 from sai.core.messages import Image, Message
 from sai.llm import http
 from support.exchanges import OK, messages_events, responses_events
@@ -113,7 +112,7 @@ def test_models_lists_more_than_the_first_page(tmp_path, capsys):
         "/v1/models?limit=1000": {"data": [{"id": "a"}, {"id": "b"}]},
     }
     with ModelServer(pages=pages) as server:
-        models.run(argparse.Namespace(folder=tmp_path, profile=None, provider=None, model=None, base_url=server.url))
+        invoke(["models", "-C", str(tmp_path), "--base-url", server.url])
     assert capsys.readouterr().out.split() == ["a", "b"]
 
 

@@ -1,10 +1,10 @@
-import argparse
 import io
+from pathlib import Path
 
 import pytest
 
 from sai import LLM, ConfigError, Text
-from sai.cli.commands import auth, models
+from sai.cli.main import invoke
 from sai.config.models import llm_from
 from sai.config.settings import Settings
 from sai.core.errors import ModelError, SaiError
@@ -25,10 +25,8 @@ def ring():
         yield memory
 
 
-def run(command, *words):
-    parser = argparse.ArgumentParser()
-    command.add_arguments(parser)
-    return command.run(parser.parse_args(words, argparse.Namespace(folder=None, profile=None)))
+def run(*words):
+    return invoke([*words, "-C", str(Path.home())])
 
 
 async def test_a_providers_key_does_not_follow_a_base_url(monkeypatch):
@@ -135,14 +133,14 @@ async def test_with_no_model_named_a_key_beats_a_local_server_which_beats_three_
 
 def test_a_stored_key_is_used_until_the_environment_has_one_or_it_is_removed(monkeypatch, ring, capsys):
     monkeypatch.setattr("sys.stdin", io.StringIO(f"{DECOY}\n"))
-    run(auth, "login", "groq")
+    run("auth", "login", "groq")
     assert ring.keys == {"groq": DECOY}
     with ModelServer(pages={"/v1/models": {"data": [{"id": "m\x1b", "context_window": 8192}]}}) as server:
         monkeypatch.setenv("GROQ_BASE_URL", server.url)
-        run(models, "groq")
+        run("models", "groq")
     monkeypatch.setenv("GROQ_API_KEY", "other")
-    run(auth, "status")
-    run(auth, "logout", "groq")
+    run("auth", "status")
+    run("auth", "logout", "groq")
     output = capsys.readouterr().out
     assert "groq/m\\x1b\t8,192 tokens" in output
     assert "GROQ_API_KEY, which wins" in output
@@ -153,7 +151,7 @@ def test_a_stored_key_is_used_until_the_environment_has_one_or_it_is_removed(mon
 def test_without_a_keyring_nothing_is_stored(monkeypatch, home):
     monkeypatch.setattr("sys.stdin", io.StringIO(DECOY))
     with pytest.raises(SaiError, match="no system keyring; set OPENAI_API_KEY"):
-        run(auth, "login", "openai")
+        run("auth", "login", "openai")
     assert not any(DECOY in path.read_text() for path in home.rglob("*") if path.is_file())
 
 

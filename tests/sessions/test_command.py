@@ -1,9 +1,8 @@
-import argparse
 import json
 
 import pytest
 
-from sai.cli.commands import sessions
+from sai.cli.main import invoke
 from sai.context.conversation import Conversation
 from sai.core.errors import SaiError
 from support.conversations import filled, request, step
@@ -15,9 +14,7 @@ def sai_sessions(project, capsys):
     filled(Conversation(name="mine", folder=str(project)), request("fix \x1b[2J it", " ADDED"), *step("a", "x" * 5000))
 
     def run(*words):
-        parser = argparse.ArgumentParser()
-        sessions.add_arguments(parser)
-        assert sessions.run(parser.parse_intermixed_args(words, argparse.Namespace(folder=str(project)))) == 0
+        assert invoke(["sessions", "-C", str(project), *words]) == 0
         return capsys.readouterr().out
 
     return run

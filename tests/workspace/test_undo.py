@@ -1,4 +1,3 @@
-import argparse
 import asyncio
 import os
 import shlex
@@ -17,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sai import Agent
-from sai.cli.commands import redo, undo
+from sai.cli.main import invoke
 from sai.core.errors import ToolError
 from sai.core.places import project_key, state_folder
 from sai.testing import ScriptedModel
@@ -73,9 +72,9 @@ async def test_the_commands_undo_edits_and_shell_changes_and_leave_git_alone(des
     await desk.use("write", path="pkg/m.py", content="")
     await desk.shell("echo x > a; rm b; mkfifo c; mkdir pkg/__pycache__; touch pkg/__pycache__/m.pyc")
     desk.workspace.end()
-    assert undo.run(argparse.Namespace(folder=desk.root)) == 0
+    assert invoke(["undo", "-C", str(desk.root)]) == 0
     assert desk.picture() == start
-    assert redo.run(argparse.Namespace(folder=desk.root)) == 0
+    assert invoke(["redo", "-C", str(desk.root)]) == 0
     assert "Redid: the request\n  restored a\n  restored b" in capsys.readouterr().out
 
 

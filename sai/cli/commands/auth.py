@@ -1,39 +1,42 @@
 """Keep providers' keys in the system keyring."""
 
-import argparse
 import getpass
 import sys
+from typing import Annotated, Literal, get_args
 
 import keyring
+from typer import Argument
 
+from sai.cli.options import ProjectOptions, settings_from
 from sai.config.models import gateway
-from sai.config.settings import load_settings
 from sai.core.errors import ConfigError, SaiError
 from sai.core.text import one_line
 from sai.llm.keys import SERVICE, checked, key_variable, require_keyring, stored_key, uses_keyring
 from sai.llm.providers import Provider, all_providers
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=["login", "logout", "status"], default="status")
-    parser.add_argument("provider", nargs="?", help="login reads the key from a hidden prompt, or from stdin")
+Action = Literal["login", "logout", "status"]
 
 
-def run(args: argparse.Namespace) -> int:
-    settings = load_settings(args.folder, args.profile)
+def run(
+    options: ProjectOptions,
+    action: Annotated[Action, Argument(metavar="[ACTION]", help=", ".join(get_args(Action)))] = "status",
+    name: Annotated[str, Argument(metavar="[PROVIDER]", help="login asks for its key, or reads it from stdin")] = "",
+) -> int:
+    """Keep or forget a key if asked to, then print where each provider's key comes from."""
+    settings = settings_from(options)
     known = all_providers(settings.providers) | ({"gateway": gateway(settings)} if settings.gateway else {})
-    elsewhere = {name: each for name, each in known.items() if each.api_key_command or each.cloud}
-    providers = {name: provider for name, provider in known.items() if uses_keyring(provider)}
-    if other := elsewhere.get((args.provider or "").lower()):
-        if args.action != "status":
+    elsewhere = {key: each for key, each in known.items() if each.api_key_command or each.cloud}
+    providers = {key: each for key, each in known.items() if uses_keyring(each)}
+    if other := elsewhere.get(name.lower()):
+        if action != "status":
             raise ConfigError(f"{other.name} keeps no key in the keyring; it uses {_source(other)}")
         providers = elsewhere
-    provider = providers.get((args.provider or "").lower())
-    if not provider and (args.provider or args.action != "status"):
+    provider = providers.get(name.lower())
+    if not provider and (name or action != "status"):
         # What was typed is not repeated: it may be the key.
-        raise ConfigError(f"name a provider after `sai auth {args.action}`: {', '.join(providers)}")
-    if provider and args.action != "status":
-        (_login if args.action == "login" else _logout)(provider)
+        raise ConfigError(f"name a provider after `sai auth {action}`: {', '.join(providers)}")
+    if provider and action != "status":
+        (_login if action == "login" else _logout)(provider)
     for each in [provider] if provider else (providers | elsewhere).values():
         print(one_line(f"{each.name}: {_source(each)}"))
     return 0

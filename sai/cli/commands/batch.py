@@ -1,17 +1,20 @@
 """`sai batch`: many tasks, with progress on stderr and their verdicts on stdout."""
 
-import argparse
 import asyncio
 import json
 import math
 import os
 import sys
 from collections import Counter
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
 
 from sai.batch.tasks import Task, read_tasks
-from sai.cli.options import add_agent_options, settings_from
+from sai.cli.options import AgentOptions, Text, settings_from
 from sai.config import sources
 from sai.config.models import llm_from
 from sai.config.settings import Settings
@@ -24,29 +27,36 @@ from sai.core.text import counted, one_line, printable
 MAX_JOBS = 256
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("tasks", metavar="TASKS", help="a file of JSON lines: id, folder (a path or git URL), prompt, optionally check")
-    add("-j", "--jobs", type=int, default=4, metavar="N", help="tasks at a time on this worker (default: 4)")
-    add("--rate", type=float, metavar="N", help="model requests a minute, over all jobs and workers")
-    add("--budget", type=float, metavar="USD", help="spending over all tasks, workers and runs of this batch")
-    add("--database", metavar="URL", help="PostgreSQL, to share the batch (default: $SAI_BATCH_DATABASE, else SQLite)")
-    add("--name", help="the batch's name in the database (default: the file's); a new name starts afresh")
-    add("--output-format", choices=("text", "json"), default="text", help="a table, or a JSON line for each task")
-    add_agent_options(parser)
-
-
-def run(args: argparse.Namespace) -> int:
+def run(
+    options: AgentOptions,
+    file: Annotated[str, Argument(metavar="TASKS", help="JSON lines: id, folder (a path or git URL), prompt, check")],
+    jobs: Annotated[int, Option("-j", "--jobs", metavar="N", help="tasks at a time on this worker")] = 4,
+    rate: Annotated[float | None, Option(metavar="N", help="model requests a minute, over all workers")] = None,
+    budget: Annotated[float | None, Option(metavar="USD", help="spending over all tasks, workers and runs")] = None,
+    url: Annotated[
+        Text,
+        Option(
+            "--database",
+            metavar="URL",
+            help="PostgreSQL, to share the batch (default: $SAI_BATCH_DATABASE, else SQLite)",
+        ),
+    ] = None,
+    name: Annotated[
+        Text, Option("--name", metavar="NAME", help="the batch's name (default: the file's); a new one starts afresh")
+    ] = None,
+    output_format: Annotated[Literal["text", "json"], Option(help="a table, or a JSON line for each task")] = "text",
+) -> int:
+    """Run the tasks that are not yet done, and print every verdict. Exits 1 unless all are done."""
     if not find_spec("dbos"):
         raise ConfigError('`sai batch` needs DBOS; in the sai checkout, run pip install ".[batch]"')
-    _check_numbers(args)
-    path = Path(args.folder, os.path.expanduser(args.tasks)).expanduser().absolute()
+    _check_numbers(jobs, rate, budget)
+    path = Path(options.folder, os.path.expanduser(file)).expanduser().absolute()
     tasks = read_tasks(path)
-    _make_room(min(args.jobs, len(tasks)))
-    profile = args.profile or os.environ.get("SAI_PROFILE") or "default"
-    args.allow_edits = args.allow_edits or sources.from_profile(profile).get("allow_edits", True)
-    llm = llm_from(settings_from(args))
-    if args.budget is not None and not asyncio.run(llm.priced()):
+    _make_room(min(jobs, len(tasks)))
+    profile = options.profile or os.environ.get("SAI_PROFILE") or "default"
+    options.allow_edits = options.allow_edits or sources.from_profile(profile).get("allow_edits", True)
+    llm = llm_from(settings_from(options))
+    if budget is not None and not asyncio.run(llm.priced()):
         raise ConfigError(f"the price of {llm.name} is unknown, so --budget cannot be kept; use --max-steps")
 
     from sai.batch.database import Database, database_url
@@ -55,15 +65,15 @@ def run(args: argparse.Namespace) -> int:
     from sai.batch.worker import Worker
 
     def settings_for(folder: Path) -> Settings:
-        return settings_from(argparse.Namespace(**vars(args) | {"folder": folder}))
+        return settings_from(replace(options, folder=str(folder)))
 
     def report(task: Task, outcome: Json) -> None:
         outcomes[task.id] = outcome
         _say(f"[{len(outcomes)}/{len(tasks)}] {task.id}: {outcome['stop_reason']}")
 
     inherited = os.environ.pop("SAI_BATCH_DATABASE", None)  # Hooks and unconfined commands must not get the password.
-    database = Database(database_url(args.database or inherited, path.resolve()), args.name or path.name)
-    worker = Worker(llm, settings_for, Meter(database, args.rate, args.budget), args.jobs, _say)
+    database = Database(database_url(url or inherited, path.resolve()), name or path.name)
+    worker = Worker(llm, settings_for, Meter(database, rate, budget), jobs, _say)
     outcomes: dict[str, Json] = {}
     try:
         Queue(tasks, database, worker).run(report)
@@ -71,17 +81,17 @@ def run(args: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         status = EXIT_CODES["stopped"]
     rows = [_row(task, outcomes.get(task.id, {})) for task in tasks]
-    print("\n".join(map(json.dumps, rows)) if args.output_format == "json" else _table(rows))
-    verdicts = ", ".join(f"{count} {name}" for name, count in Counter(row["stop_reason"] for row in rows).items())
+    print("\n".join(map(json.dumps, rows)) if output_format == "json" else _table(rows))
+    verdicts = ", ".join(f"{count} {ending}" for ending, count in Counter(row["stop_reason"] for row in rows).items())
     spent = database.spent()
     _say(f"{counted(len(tasks), 'task')}: {verdicts}" + (f"; ${spent:.4f} spent over all runs" if spent else ""))
     return status
 
 
-def _check_numbers(args: argparse.Namespace) -> None:
-    if not 1 <= args.jobs <= MAX_JOBS:
-        raise ConfigError(f"--jobs is {args.jobs}; give 1 to {MAX_JOBS}")
-    for option, value in (("--rate", args.rate), ("--budget", args.budget)):
+def _check_numbers(jobs: int, rate: float | None, budget: float | None) -> None:
+    if not 1 <= jobs <= MAX_JOBS:
+        raise ConfigError(f"--jobs is {jobs}; give 1 to {MAX_JOBS}")
+    for option, value in (("--rate", rate), ("--budget", budget)):
         if value is not None and not 0 < value < math.inf:
             raise ConfigError(f"{option} is {value:g}; give a number above 0")
 

@@ -1,15 +1,17 @@
 """`sai doctor`: try each thing that a run depends on, and say how to mend what fails."""
 
-import argparse
 import asyncio
 import sys
 from collections import Counter
 from contextlib import closing
+from typing import Annotated
+
+from typer import Option
 
 from sai.agent.project import Project
 from sai.checks.outside import differences, run_outside
 from sai.checks.run import CheckRun
-from sai.cli.options import add_agent_options, settings_from
+from sai.cli.options import AgentOptions, settings_from
 from sai.config.models import llm_from
 from sai.config.settings import Settings
 from sai.core.errors import ModelError, SaiError
@@ -23,23 +25,22 @@ from sai.tools.mcp import McpServers
 ROOMY_WINDOW = 16_000
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--outside", action="store_true", help="also run the check with no sandbox, and compare")
-    add_agent_options(parser)
-
-
-def run(args: argparse.Namespace) -> int:
-    settings = settings_from(args)
+def run(
+    options: AgentOptions,
+    outside: Annotated[bool, Option("--outside", help="also run the check with no sandbox, and compare")] = False,
+) -> int:
+    """Print a line for each probe. Exits 1 if one fails."""
+    settings = settings_from(options)
     for notice in settings.notices:
         _say("note", "settings", notice)
-    project = Project(args.folder, settings)
+    project = Project(options.folder, settings)
     try:
         probes = (
             _sandbox(project),
             _views(project),
             _model(settings),
             _mcp(project, settings),
-            _check(project, settings, args.outside),
+            _check(project, settings, outside),
         )
         healthy = [asyncio.run(probe) for probe in probes]
         return 0 if all(healthy) else 1

@@ -1,15 +1,18 @@
 """`sai mcp`: add, list and remove MCP servers, and sign in to them."""
 
-import argparse
 import asyncio
 import re
 import shlex
 import sys
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
+from typer import Argument, Option
+
+from sai.cli.options import ProjectOptions, Texts
 from sai.config import trust
 from sai.config.settings import load_settings, project_files, project_policy
 from sai.core.errors import ConfigError, ToolError
@@ -23,6 +26,7 @@ from sai.tools.mcp.servers import NEEDS_SDK, McpServers
 if TYPE_CHECKING:
     from sai.tools.mcp.config import Config
 
+Action = Literal["list", "add", "remove", "login", "logout"]
 USAGE = """sai mcp [list [NAME]]
        sai mcp add NAME [options] URL
        sai mcp add NAME [options] -- COMMAND [ARGUMENT ...]
@@ -30,37 +34,40 @@ USAGE = """sai mcp [list [NAME]]
 _SECRET_NAME = r"(?i)(authorization|key|token|secret|password|cookie)$"
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage, add = USAGE, parser.add_argument
-    # With nargs="?" or "*", argparse would settle these as empty at the first option.
-    add("action", choices=["list", "add", "remove", "login", "logout"], help=argparse.SUPPRESS).required = False
-    add("name", help=argparse.SUPPRESS).required = False
-    add("target", nargs="+", help=argparse.SUPPRESS).required = False
-    add("--project", action="store_true", help="use the project's .mcp.json rather than your own settings")
-    add("--env", action="append", default=[], metavar="NAME[=VALUE]", help="a variable for the command")
-    add("--header", action="append", default=[], metavar="'NAME: VALUE'", help="a header for the URL")
-    add("--sse", action="store_true", help="the URL speaks the older SSE transport")
-    add("--include-tool", action="append", metavar="GLOB", help="offer only such tools")
-    add("--exclude-tool", action="append", metavar="GLOB", help="do not offer such tools")
+@dataclass
+class McpOptions(ProjectOptions):
+    """Which server is meant, and for `add` how to reach it."""
+
+    name: Annotated[str, Argument(metavar="[NAME]", help="the server")] = ""
+    target: Annotated[Texts, Argument(metavar="[URL | -- COMMAND...]", help="where the new server is")] = None
+    project: Annotated[bool, Option("--project", help="use the project's .mcp.json, not your own settings")] = False
+    env: Annotated[Texts, Option(metavar="NAME[=VALUE]", help="a variable for the command")] = None
+    header: Annotated[Texts, Option(metavar="'NAME: VALUE'", help="a header for the URL")] = None
+    sse: Annotated[bool, Option("--sse", help="the URL speaks the older SSE transport")] = False
+    include_tool: Annotated[Texts, Option(metavar="GLOB", help="offer only such tools")] = None
+    exclude_tool: Annotated[Texts, Option(metavar="GLOB", help="do not offer such tools")] = None
 
 
-def run(args: argparse.Namespace) -> int:
+def run(
+    options: McpOptions,
+    action: Annotated[Action, Argument(metavar="[ACTION]", help=", ".join(get_args(Action)))] = "list",
+) -> int:
+    """Do the action. `list` exits 1 if a server fails to start."""
     if not (find_spec("mcp") and find_spec("tomlkit")):
         raise ConfigError(NEEDS_SDK)
-    action = args.action or "list"
-    if (action != "list" and not args.name) or (action == "add") != bool(args.target):
+    if (action != "list" and not options.name) or (action == "add") != bool(options.target):
         raise ConfigError(f"write one of:\n       {USAGE}")
-    return {"list": _list, "add": _add, "remove": _remove, "login": _login, "logout": _logout}[action](args)
+    return {"list": _list, "add": _add, "remove": _remove, "login": _login, "logout": _logout}[action](options)
 
 
-def _list(args: argparse.Namespace) -> int:
-    config = _configured(args)
+def _list(options: McpOptions) -> int:
+    config = _configured(options)
     if not config:
         print("There are no MCP servers; `sai mcp add` adds one.")
         return 0
-    chosen = {args.name: _entry_of(args.name, config)} if args.name else config
-    with closing(McpServers(chosen, Path(args.folder))) as servers:
-        asyncio.run(_report(servers, in_full=bool(args.name)))
+    chosen = {options.name: _entry_of(options.name, config)} if options.name else config
+    with closing(McpServers(chosen, Path(options.folder))) as servers:
+        asyncio.run(_report(servers, in_full=bool(options.name)))
     return 1 if servers.problems else 0
 
 
@@ -81,45 +88,47 @@ async def _report(servers: McpServers, in_full: bool = False) -> None:
             print(f"  {one_line(item, 200)}")
 
 
-def _add(args: argparse.Namespace) -> int:
+def _add(options: McpOptions) -> int:
     """The server is kept even if it does not start now: its variables may be set only later."""
-    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,39}", args.name, re.ASCII):
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,39}", options.name, re.ASCII):
         raise ConfigError("a server's name is at most 40 letters, digits, dots, _ and -; write it before the command")
-    entry = _new_entry(args)
-    policy = Policy(args.folder) if args.project else None
+    entry = _new_entry(options)
+    policy = Policy(options.folder) if options.project else None
     path = policy.root / ".mcp.json" if policy else config_folder() / "config.toml"
-    _change(path, args.name, entry, policy)
-    print(f"Added {args.name} to {path}.", flush=True)
-    if args.name not in _configured(args):
+    _change(path, options.name, entry, policy)
+    print(f"Added {options.name} to {path}.", flush=True)
+    if options.name not in _configured(options):
         return 0
-    with closing(McpServers({args.name: entry}, Path(args.folder))) as servers:
+    with closing(McpServers({options.name: entry}, Path(options.folder))) as servers:
         asyncio.run(_report(servers))
-    if servers.servers[args.name].wants_sign_in and sys.stdin.isatty():
+    if servers.servers[options.name].wants_sign_in and sys.stdin.isatty():
         print("Sign in now, in your browser? [Y/n] ", end="", flush=True)
         if sys.stdin.readline().lower() in ("\n", "y\n", "yes\n"):
-            return _login(args)
+            return _login(options)
     return 0
 
 
-def _new_entry(args: argparse.Namespace) -> Json:
-    first, *rest = args.target
+def _new_entry(options: McpOptions) -> Json:
+    assert options.target
+    first, *rest = options.target
+    variables, lines = options.env or [], options.header or []
     entry: Json
     if re.match("https?://", first):
-        if rest or args.env:
+        if rest or variables:
             raise ConfigError("a server at a URL takes no arguments and no --env; use --header")
-        if not all(re.match(r"[\w-]+:", header) for header in args.header):
+        if not all(re.match(r"[\w-]+:", header) for header in lines):
             raise ConfigError("write a header as --header 'NAME: VALUE'")
-        headers = {name: value.strip() for name, _, value in (header.partition(":") for header in args.header)}
-        entry = {"type": "sse" if args.sse else "http", "url": first, "headers": _without_keys(headers)}
+        headers = {name: value.strip() for name, _, value in (header.partition(":") for header in lines)}
+        entry = {"type": "sse" if options.sse else "http", "url": first, "headers": _without_keys(headers)}
     else:
-        if args.header or args.sse:
+        if lines or options.sse:
             raise ConfigError("--header and --sse are for a server at a URL; a command takes --env")
-        if not all(re.match(r"\w+(=|$)", variable) for variable in args.env):
+        if not all(re.match(r"\w+(=|$)", variable) for variable in variables):
             raise ConfigError("write a variable as --env NAME=VALUE, or as --env NAME to pass on your own")
-        pairs = (variable.partition("=") for variable in args.env)
+        pairs = (variable.partition("=") for variable in variables)
         env = {name: value if has_value else f"${{{name}}}" for name, has_value, value in pairs}
         entry = {"command": first, "args": rest, "env": _without_keys(env)}
-    entry |= {"include_tools": args.include_tool, "exclude_tools": args.exclude_tool}
+    entry |= {"include_tools": options.include_tool, "exclude_tools": options.exclude_tool}
     return {key: value for key, value in entry.items() if value}
 
 
@@ -133,20 +142,20 @@ def _without_keys(values: dict[str, str]) -> dict[str, str]:
     return values
 
 
-def _remove(args: argparse.Namespace) -> int:
+def _remove(options: McpOptions) -> int:
     """From the file that has the last word on it."""
     from sai.tools.mcp.sign_in import sign_out
 
-    config = _configured(args, quietly=True)
-    policy = project_policy(args.folder)
+    config = _configured(options, quietly=True)
+    policy = project_policy(options.folder)
     files = [(policy.root / name, policy) for name in (".sai/config.toml", ".mcp.json")] if policy else []
-    for path, bounds in [*files, *([] if args.project else [(config_folder() / "config.toml", None)])]:
-        if _change(path, args.name, None, bounds):
-            print(one_line(f"Removed {args.name} from {path}.", 1000))
+    for path, bounds in [*files, *([] if options.project else [(config_folder() / "config.toml", None)])]:
+        if _change(path, options.name, None, bounds):
+            print(one_line(f"Removed {options.name} from {path}.", 1000))
             with suppress(ConfigError):  # It has no address, and so no tokens.
-                asyncio.run(sign_out(_remote(args.name, config)))
+                asyncio.run(sign_out(_remote(options.name, config)))
             return 0
-    raise ConfigError(f"no settings file here has a server called {one_line(args.name)}; see `sai mcp list`")
+    raise ConfigError(f"no settings file here has a server called {one_line(options.name)}; see `sai mcp list`")
 
 
 def _change(path: Path, name: str, entry: Json | None, policy: Policy | None) -> bool:
@@ -167,10 +176,10 @@ def _change(path: Path, name: str, entry: Json | None, policy: Policy | None) ->
     return True
 
 
-def _login(args: argparse.Namespace) -> int:
+def _login(options: McpOptions) -> int:
     from sai.tools.mcp.sign_in import sign_in
 
-    config = _remote(args.name, _configured(args))
+    config = _remote(options.name, _configured(options))
     if config.has_own_key or not config.oauth:
         raise ConfigError("this server is set to use its `headers`; remove the Authorization header to sign in")
     asyncio.run(sign_in(config))
@@ -178,10 +187,10 @@ def _login(args: argparse.Namespace) -> int:
     return 0
 
 
-def _logout(args: argparse.Namespace) -> int:
+def _logout(options: McpOptions) -> int:
     from sai.tools.mcp.sign_in import sign_out
 
-    asyncio.run(sign_out(_remote(args.name, _configured(args))))
+    asyncio.run(sign_out(_remote(options.name, _configured(options))))
     print("Signed out.")
     return 0
 
@@ -207,8 +216,8 @@ def _entry_of(name: str, config: Json) -> Json:
     return dict(config[name])
 
 
-def _configured(args: argparse.Namespace, quietly: bool = False) -> Json:
-    settings = load_settings(args.folder, args.profile)
+def _configured(options: McpOptions, quietly: bool = False) -> Json:
+    settings = load_settings(options.folder, options.profile)
     for notice in () if quietly else settings.notices:
         print(one_line(notice, 600), file=sys.stderr)
     return dict(settings.mcp)

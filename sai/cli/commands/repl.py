@@ -1,12 +1,14 @@
 """Plain `sai`: a conversation at the terminal. The prompt appears first, and the agent loads behind it."""
 
-import argparse
 import os
 import signal
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from sai.cli.options import add_agent_options, add_session_options, session_from, settings_from
+from typer import Argument, Option
+
+from sai import __version__
+from sai.cli.options import AgentOptions, SessionOptions, Texts, session_from, settings_from
 from sai.cli.worktree import enter_worktree
 from sai.core.errors import ConfigError
 
@@ -20,37 +22,40 @@ if TYPE_CHECKING:
 HISTORY_FILE = "history-v1"
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("prompt", nargs="*", help="a first request")
-    add_agent_options(parser)
-    add_session_options(parser)
-
-
-def run(args: argparse.Namespace) -> int:
+def run(
+    options: AgentOptions,
+    session: SessionOptions,
+    prompt: Annotated[Texts, Argument(metavar="[PROMPT]", help="a first request")] = None,
+    version: Annotated[bool, Option("--version", help="print sai's version")] = False,
+) -> int:
+    """Talk until the user leaves."""
+    if version:
+        print(f"sai {__version__}")
+        return 0
     if not (os.isatty(0) and os.isatty(1)):
         raise ConfigError('a conversation needs a terminal; in a pipe or a script, use: sai run "PROMPT"')
     import asyncio
 
-    return asyncio.run(_converse(args))
+    return asyncio.run(_converse(options, session, " ".join(prompt or ())))
 
 
-async def _converse(args: argparse.Namespace) -> int:
+async def _converse(options: AgentOptions, session: SessionOptions, prompt: str) -> int:
     import asyncio
 
     from sai.cli.terminal.screen import Screen
     from sai.core.threads import in_thread
 
     screen, loop, status = Screen(sys.stdout, _history()), asyncio.get_running_loop(), 0
-    typed = [" ".join(args.prompt)] if "".join(args.prompt).strip() else []
+    typed = [prompt] if prompt.strip() else []
 
     farewell = ""
 
     async def converse() -> None:
         nonlocal farewell
         await screen.open()
-        settings = await in_thread(settings_from, args)
-        farewell = await in_thread(enter_worktree, args, lambda text: screen.write(f"{text}\n"))
-        repl = await in_thread(_load, screen, settings, args)
+        settings = await in_thread(settings_from, options)
+        farewell = await in_thread(enter_worktree, options, session, lambda text: screen.write(f"{text}\n"))
+        repl = await in_thread(_load, screen, settings, session, options.folder)
         await repl.run(typed)
 
     def leave(code: int = 0) -> None:
@@ -80,11 +85,11 @@ async def _converse(args: argparse.Namespace) -> int:
     return status if os.isatty(0) else 128 + signal.SIGHUP
 
 
-def _load(screen: "Screen", settings: "Settings", args: argparse.Namespace) -> "Repl":
-    session = session_from(args)
+def _load(screen: "Screen", settings: "Settings", session: SessionOptions, folder: str) -> "Repl":
+    name = session_from(session, folder)
     from sai.cli.terminal.repl import Repl
 
-    return Repl(screen, settings, args.folder, session)
+    return Repl(screen, settings, folder, name)
 
 
 def _history() -> "History":

@@ -1,46 +1,49 @@
 """`sai review`: Reviewer's findings on uncommitted work or a branch."""
 
-import argparse
 import asyncio
 import json
 import sys
 from dataclasses import replace
+from typing import Annotated, Literal
+
+from typer import Option
 
 from sai.agent.agent import Agent
 from sai.cli import output
-from sai.cli.options import add_agent_options, settings_from
+from sai.cli.options import AgentOptions, Text, settings_from
 from sai.core.events import EXIT_CODES, Result, StopReason, to_json
 from sai.git.state import Reader
 from sai.review import formats
-from sai.review.findings import SEVERITIES, Severity
+from sai.review.findings import Severity
 from sai.review.review import Review
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--base", metavar="REF", help="review all since the merge base with REF (default: HEAD)")
-    parser.add_argument("--fail-on", choices=SEVERITIES, help="exit 3 if a finding is this severe, or worse")
-    parser.add_argument("--output-format", choices=("text", "json", "sarif", "github"), default="text")
-    add_agent_options(parser)
-
-
-def run(args: argparse.Namespace) -> int:
-    with Agent.from_settings(settings_from(args), args.folder) as agent:
-        review = Review(agent, args.base, check_is_named=args.check is not None)
+def run(
+    options: AgentOptions,
+    base: Annotated[Text, Option(metavar="REF", help="review all since the merge base with REF")] = None,
+    fail_on: Annotated[Severity | None, Option(help="exit 3 if a finding is this severe, or worse")] = None,
+    output_format: Annotated[
+        Literal["text", "json", "sarif", "github"], Option(help="the form of the findings")
+    ] = "text",
+) -> int:
+    """Print the findings. The exit code says whether the review was whole, and whether it met `--fail-on`."""
+    with Agent.from_settings(settings_from(options), options.folder) as agent:
+        review = Review(agent, base, check_is_named=options.check is not None)
         result = asyncio.run(_follow(review))
         assert agent.root
         prefix = Reader(agent.root).run("rev-parse", "--show-prefix").removesuffix("\n")
     is_complete = result.stop_reason in ("done", "declined")  # A command that Reviewer was refused stops nothing.
     result = replace(
         result,
-        stop_reason=_ending(review, args.fail_on) if is_complete else result.stop_reason,
+        stop_reason=_ending(review, fail_on) if is_complete else result.stop_reason,
         check=review.verdict.check if review.verdict else None,
     )
-    if args.output_format == "json":
+    if output_format == "json":
         print(json.dumps(to_json(result) | to_json({"findings": review.findings, "unplaced": review.unplaced})))
         return EXIT_CODES[result.stop_reason]
-    if args.output_format == "sarif":
+    if output_format == "sarif":
         print(json.dumps(formats.as_sarif(review.findings, review.unplaced, prefix, is_complete)))
-    elif args.output_format == "github":
+    elif output_format == "github":
         print(formats.as_annotations(review.findings, review.unplaced, prefix))
     elif is_complete or review.findings:
         print(result.answer or formats.as_text(review.findings, review.unplaced))

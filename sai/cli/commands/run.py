@@ -1,6 +1,5 @@
 """`sai run`: one request, with progress on stderr, the answer on stdout and the verdict as the exit code."""
 
-import argparse
 import asyncio
 import json
 import os
@@ -9,12 +8,14 @@ import sys
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
 
 from sai.agent.agent import Agent
 from sai.approval import ApprovalRequest, Decision
 from sai.cli import output
-from sai.cli.options import add_agent_options, add_session_options, session_from, settings_from
+from sai.cli.options import AgentOptions, SessionOptions, Text, Texts, session_from, settings_from
 from sai.cli.piped import with_piped_input
 from sai.cli.worktree import enter_worktree
 from sai.core.decoding import read_text
@@ -29,33 +30,34 @@ if TYPE_CHECKING:
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("prompt", nargs="*", help="what to do; piped input is added, and `-` waits for all of it")
-    add_agent_options(parser)
-    add_session_options(parser)
-    parser.add_argument("-p", "--print", action="store_true", help="ask nothing, even at a terminal")
-    parser.add_argument("--output-format", choices=output.FORMATS, default="text")
-    manner = parser.add_mutually_exclusive_group()
-    manner.add_argument("--output-schema", metavar="FILE", help="answer with JSON that fits this JSON Schema")
-    manner.add_argument("--plan", action="store_true", help="make a plan first, and have specialists carry it out")
+def run(
+    options: AgentOptions,
+    session: SessionOptions,
+    prompt: Annotated[Texts, Argument(metavar="[PROMPT]", help="what to do; `-` waits for all piped input")] = None,
+    unattended: Annotated[bool, Option("-p", "--print", help="ask nothing, even at a terminal")] = False,
+    output_format: output.FormatOption = "text",
+    output_schema: Annotated[Text, Option(metavar="FILE", help="answer with JSON that fits this JSON Schema")] = None,
+    plan: Annotated[bool, Option("--plan", help="make a plan first, and have specialists carry it out")] = False,
+) -> int:
+    """Do the request, and return the exit code of its Result."""
+    if plan and output_schema is not None:
+        raise ConfigError("a plan has no single answer to fit a schema; give --plan or --output-schema, not both")
 
-
-def run(args: argparse.Namespace) -> int:
     def leave(*_: object) -> None:
         """Nothing needs tidying yet, and an exception could be swallowed by an import."""
         signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-        os._exit(output.report_failure(KeyboardInterrupt(), ["--output-format", args.output_format]))
+        os._exit(output.report_failure(KeyboardInterrupt(), ["--output-format", output_format]))
 
     for number in _STOP_SIGNALS:
         signal.signal(number, leave)
-    schema = _schema(args.output_schema) if args.output_schema else None
-    settings = settings_from(args)
-    farewell = enter_worktree(args, partial(print, file=sys.stderr))
-    agent = Agent.from_settings(settings, args.folder, session=session_from(args))
+    schema = _schema(output_schema) if output_schema else None
+    settings = settings_from(options)
+    farewell = enter_worktree(options, session, partial(print, file=sys.stderr))
+    agent = Agent.from_settings(settings, options.folder, session=session_from(session, options.folder))
     try:
         agent.recall_answers()
-        events = _events(agent, args, schema)
-        result = asyncio.run(_follow(agent, events, args.output_format, schema is not None, attended=not args.print))
+        events = _events(agent, prompt or [], schema, plan, is_resumed=session.latest or bool(session.resume))
+        result = asyncio.run(_follow(agent, events, output_format, schema is not None, attended=not unattended))
         return EXIT_CODES[result.stop_reason]
     finally:
         with suppress(Exception):  # The Result is out, and the exit frees whatever is left.
@@ -79,15 +81,17 @@ def _signals_stop(agent: Agent) -> Iterator[None]:
             signal.signal(number, signal.SIG_IGN)
 
 
-def _events(agent: Agent, args: argparse.Namespace, schema: Json | None) -> AsyncGenerator[Event, None]:
+def _events(
+    agent: Agent, words: list[str], schema: Json | None, wants_plan: bool, is_resumed: bool
+) -> AsyncGenerator[Event, None]:
     """Those of a plan if one is asked for, or if the conversation goes on with one that is unfinished."""
-    if not (args.plan or args.latest or args.resume):
-        return agent.arun(with_piped_input(args.prompt), output=schema)
+    if not (wants_plan or is_resumed):
+        return agent.arun(with_piped_input(words), output=schema)
     from sai.workflows.plan import Plan
 
     plan = Plan(agent)
-    prompt = with_piped_input(args.prompt or (["continue"] if plan.continued_by("continue") else []))
-    return plan.arun(prompt) if args.plan or plan.continued_by(prompt) else agent.arun(prompt, output=schema)
+    prompt = with_piped_input(words or (["continue"] if plan.continued_by("continue") else []))
+    return plan.arun(prompt) if wants_plan or plan.continued_by(prompt) else agent.arun(prompt, output=schema)
 
 
 async def _follow(

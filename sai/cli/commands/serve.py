@@ -1,16 +1,17 @@
 """`sai serve`: this folder's agent over HTTP."""
 
-import argparse
 import ipaddress
 import os
 import secrets
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 from sai.agent.agent import Agent
-from sai.cli.options import add_agent_options, settings_from
+from sai.cli.options import AgentOptions, Text, settings_from
 from sai.config.models import llm_from, provider_in
 from sai.config.settings import Settings
 from sai.core import open_files
@@ -22,40 +23,38 @@ OPEN_FILES = 10_000
 """For the most runs and many more connections. macOS allows 10,240."""
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
-    add("--port", type=int, default=8000, help="0 takes any free port (default: %(default)s)")
-    add("--approval-timeout", type=float, default=120, metavar="SECONDS", help="wait for a yes (default: 120)")
-    add("--max-upload", type=int, default=25_000_000, metavar="BYTES", help="largest file (default: %(default)s)")
-    add("--speech-model", metavar="MODEL", help="the model for /audio/speech")
-    add("--transcription-model", metavar="MODEL", help="the model for /audio/transcribe")
-    add_agent_options(parser)
-
-
-def run(args: argparse.Namespace) -> int:
+def run(
+    options: AgentOptions,
+    host: Annotated[str, Option(metavar="ADDRESS", help="the address to listen on")] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", help="0 takes any free port")] = 8000,
+    approval_timeout: Annotated[float, Option(metavar="SECONDS", help="how long to wait for a yes")] = 120,
+    max_upload: Annotated[int, Option(metavar="BYTES", help="the largest file")] = 25_000_000,
+    speech_model: Annotated[Text, Option(metavar="MODEL", help="the model for /audio/speech")] = None,
+    transcription_model: Annotated[Text, Option(metavar="MODEL", help="the model for /audio/transcribe")] = None,
+) -> int:
+    """Print the address and the token, and serve until interrupted."""
     from sai.server.service import Service, bearer, listen
 
     given = os.environ.pop("SAI_SERVER_TOKEN", "").strip()  # A command that inherited it could approve itself.
     token = given or secrets.token_urlsafe(32)
-    settings = settings_from(args)
+    settings = settings_from(options)
     llm = llm_from(settings)
 
     def make_agent(user: str = "", **wiring: Any) -> Agent:
-        return Agent.from_settings(settings, args.folder, llm=llm, **wiring)
+        return Agent.from_settings(settings, options.folder, llm=llm, **wiring)
 
     make_agent().close()  # Bad options fail now, not at the first message.
     service = Service(
         make_agent,
         bearer(token),
-        folder=args.folder,
-        max_upload=args.max_upload,
-        approval_timeout=args.approval_timeout,
-        speech=_audio_model(settings, args.speech_model, "--speech-model"),
-        transcription=_audio_model(settings, args.transcription_model, "--transcription-model"),
+        folder=options.folder,
+        max_upload=max_upload,
+        approval_timeout=approval_timeout,
+        speech=_audio_model(settings, speech_model, "--speech-model"),
+        transcription=_audio_model(settings, transcription_model, "--transcription-model"),
     )
     open_files.raise_limit(OPEN_FILES)
-    with listen(args.host, args.port) as listener, suppress(KeyboardInterrupt):
+    with listen(host, port) as listener, suppress(KeyboardInterrupt):
         host, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(host).is_loopback:
             print("warning: this is plain HTTP, open to the network; put TLS in front of it", file=sys.stderr)

@@ -1,10 +1,13 @@
 """List, show, export and delete saved conversations."""
 
-import argparse
 import json
 import time
 from collections.abc import Iterator, Sequence
+from typing import Annotated, Literal, get_args
 
+from typer import Argument, Option
+
+from sai.cli.options import ProjectOptions, Texts
 from sai.core.errors import ConfigError
 from sai.core.messages import Message
 from sai.core.text import counted, head_and_tail, one_line, printable
@@ -12,49 +15,48 @@ from sai.sessions.catalog import delete_session, find_session, list_sessions, tr
 from sai.sessions.records import read_checked
 from sai.sessions.store import FileStore
 
+Action = Literal["list", "show", "export", "delete"]
 SHOWN_TOOL_TEXT = 600
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = ["list", "show", "export", "delete"]
-    parser.add_argument("action", nargs="?", default="list", choices=actions, help="what to do (default: list)")
-    parser.add_argument("ids", nargs="*", metavar="ID", help="a session's id, or the start of it")
-    parser.add_argument("--all", action="store_true", help="list the sessions of every folder")
-    parser.add_argument("--limit", type=int, default=20, metavar="N", help="list at most N (default 20; 0 for all)")
-    parser.add_argument("--json", action="store_true", help="list or export as JSON")
-
-
-def run(args: argparse.Namespace) -> int:
-    if bool(args.ids) == (args.action == "list"):
+def run(
+    options: ProjectOptions,
+    action: Annotated[Action, Argument(metavar="[ACTION]", help=", ".join(get_args(Action)))] = "list",
+    ids: Annotated[Texts, Argument(metavar="[ID]...", help="a session's id, or the start of it")] = None,
+    everywhere: Annotated[bool, Option("--all", help="list the sessions of every folder")] = False,
+    limit: Annotated[int, Option(metavar="N", min=0, help="list at most N; 0 for all")] = 20,
+    as_json: Annotated[bool, Option("--json", help="list or export as JSON")] = False,
+) -> int:
+    """List the conversations, or do the action to each one that is named."""
+    if bool(ids) == (action == "list"):
         raise ConfigError("show, export and delete need a session's id; list takes none, and shows the ids")
     store = FileStore()
-    if args.action == "list":
-        _list(store, args)
-    for name in [find_session(store, each) for each in args.ids]:
-        if args.action == "delete":
+    if action == "list":
+        _list(store, None if everywhere else options.folder, limit, as_json)
+    for name in [find_session(store, each) for each in ids or ()]:
+        if action == "delete":
             delete_session(store, name)
             print(f"deleted {one_line(name)}")
-        elif args.json:
+        elif as_json:
             print(json.dumps(list(read_checked(store, name))))
         else:
-            print(printable("\n\n".join(_markdown(transcript(store, name), whole=args.action == "export"))))
+            print(printable("\n\n".join(_markdown(transcript(store, name), whole=action == "export"))))
     return 0
 
 
-def _list(store: FileStore, args: argparse.Namespace) -> None:
-    if args.limit < 0:
-        raise ConfigError("--limit must be 0 or more")
-    found = list_sessions(store, None if args.all else args.folder, limit=args.limit + 1 if args.limit else None)
-    shown = found[: args.limit or None]
-    if args.json:
+def _list(store: FileStore, folder: str | None, limit: int, as_json: bool) -> None:
+    everywhere = folder is None
+    found = list_sessions(store, folder, limit=limit + 1 if limit else None)
+    shown = found[: limit or None]
+    if as_json:
         print(json.dumps([info._asdict() for info in shown]))
         return
     for info in shown:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(info.updated))
-        where = f"  ({one_line(info.folder)})" if args.all and info.folder else ""
+        where = f"  ({one_line(info.folder)})" if everywhere and info.folder else ""
         print(f"{one_line(info.name):12}  {when}  {info.title}{where}")
     if not shown:
-        print("no sessions" if args.all else "no sessions in this folder; --all lists those of every folder")
+        print("no sessions" if everywhere else "no sessions in this folder; --all lists those of every folder")
     elif len(found) > len(shown):
         print("... and more; --limit 0 lists them all")
 

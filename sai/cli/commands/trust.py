@@ -1,9 +1,12 @@
 """Let this project's own settings, servers, hooks and specialists take effect."""
 
-import argparse
 import json
 import sys
+from typing import Annotated
 
+from typer import Option
+
+from sai.cli.options import ProjectOptions
 from sai.config import trust
 from sai.config.settings import project_files
 from sai.core import grants
@@ -12,15 +15,13 @@ from sai.core.text import printable
 from sai.intent.specialists import project_specialists
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--revoke", action="store_true", help="stop trusting this project, and forget your answers for it"
-    )
-
-
-def run(args: argparse.Namespace) -> int:
-    policy = Policy(args.folder)
-    if args.revoke:
+def run(
+    options: ProjectOptions,
+    revoke: Annotated[bool, Option("--revoke", help="stop trusting this project, and forget your answers")] = False,
+) -> int:
+    """Show what the project's files would set, and record that the user trusts them as they are now."""
+    policy = Policy(options.folder)
+    if revoke:
         trust.revoke(policy.root)
         grants.forget(policy.root)
         print("This project is not trusted, and no answer is remembered for it.")

@@ -1,16 +1,12 @@
 """Take back the last request's changes."""
 
-import argparse
-
+from sai.cli.options import ProjectOptions
 from sai.core.policy import Policy
 from sai.workspace.workspace import Workspace
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none of its own."""
-
-
-def run(args: argparse.Namespace) -> int:
-    report = Workspace(Policy(args.folder)).undo()
+def run(options: ProjectOptions) -> int:
+    """Print what went back. Exits 1 if some of it could not."""
+    report = Workspace(Policy(options.folder)).undo()
     print(report)
     return 1 if report.conflicts or report.uncovered else 0

@@ -1,42 +1,44 @@
 """`sai verify`: the verdict on work that anyone did, with no model."""
 
-import argparse
 import asyncio
 import json
 import sys
 from contextlib import closing
+from typing import Annotated
+
+from typer import Option
 
 from sai.agent.branch import Branch
 from sai.agent.project import Project
 from sai.checks.verdict import Verdict
 from sai.cli import output
-from sai.cli.options import add_check_options, settings_from
+from sai.cli.options import CheckOptions, Text, settings_from
 from sai.core.errors import ConfigError
 from sai.core.events import EXIT_CODES, Result, StopReason
 from sai.sandbox.secrets import learn_nearby
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--base", metavar="REF", help="judge all since the merge base with REF (default: HEAD)")
-    add_check_options(parser)
-    manner = parser.add_mutually_exclusive_group()
-    manner.add_argument("--output-format", choices=output.FORMATS, default="text")
-    manner.add_argument("--stop-hook", action="store_true", help="answer as a Stop hook of Claude Code or Codex")
-
-
-def run(args: argparse.Namespace) -> int:
-    settings = settings_from(args)
-    if args.stop_hook and _was_sent_back():
+def run(
+    options: CheckOptions,
+    base: Annotated[Text, Option(metavar="REF", help="judge all since the merge base with REF (default: HEAD)")] = None,
+    output_format: output.FormatOption = "text",
+    stop_hook: Annotated[bool, Option("--stop-hook", help="answer as a Stop hook of Claude Code or Codex")] = False,
+) -> int:
+    """Print the verdict, and return its exit code. A Stop hook always exits 0, and answers in JSON."""
+    if stop_hook and output_format != "text":
+        raise ConfigError("--stop-hook has a format of its own; leave out --output-format")
+    settings = settings_from(options)
+    if stop_hook and _was_sent_back():
         return 0
-    with closing(Project(args.folder, settings)) as project:
-        branch = Branch(project, args.base)
+    with closing(Project(options.folder, settings)) as project:
+        branch = Branch(project, base)
         changes = branch.changes
-        if args.stop_hook and not changes:
+        if stop_hook and not changes:
             return 0
         project.policy.secrets.add_environment()
         learn_nearby(project.policy)
-        verdict = project.policy.secrets.blanked(asyncio.run(_judge(branch, args.check is not None)))
-    if args.stop_hook:
+        verdict = project.policy.secrets.blanked(asyncio.run(_judge(branch, options.check is not None)))
+    if stop_hook:
         if verdict.blamed:
             print(json.dumps({"decision": "block", "reason": f"sai verify: {verdict.feedback}"}))
         elif verdict.undecided:
@@ -44,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     ending: StopReason = "check_failed" if verdict.blamed else "unverified" if verdict.undecided else "done"
     result = Result(stop_reason=ending, changed_files=[change.path for change in changes], check=verdict.check)
-    output.show(result, args.output_format)
+    output.show(result, output_format)
     return EXIT_CODES[ending]
 
 
