@@ -12,7 +12,7 @@ from sai.testing import call
 from support.command import sai
 from support.model_server import Cut, Raw, Stall, chunk, sse
 from support.projects import write_files
-from support.repl import READY, say, sent
+from support.repl import READY, answer, say, sent
 
 FIX = call("edit", path="calc.py", old="a - b", new="a + b")
 
@@ -133,12 +133,28 @@ def test_what_is_typed_during_the_check_is_heard_once_and_commands_wait_their_tu
     check = "--check=until test -e .sai/go; do sleep 0.02; done"
     terminal, server = start([FIX, "Changed.", "Heard."], "change calc.py", "--allow-edits", check=check)
     terminal.expect("Changed.")
-    terminal.press("one more thing\r/status\r")
+    terminal.press("one more thing\r/check off\r")
     terminal.expect("1 queued")
     (project / ".sai/go").touch()
     terminal.expect("Heard.")
-    terminal.expect("applied without asking")
+    terminal.expect("The check is off")
     assert str(server.requests[-1]).count("one more thing") == 1
+
+
+def test_commands_that_only_look_work_during_a_question_and_the_check(start, project):
+    (project / ".sai").mkdir()
+    check = "--check=until test -e .sai/go; do sleep 0.02; done"
+    terminal, _ = start([FIX, "Changed."], "change calc.py", check=check)
+    terminal.expect("(then Enter)")
+    terminal.press("/status\r")
+    terminal.expect("shown first")
+    answer(terminal, "Allow?", "y")
+    terminal.expect("Changed.")
+    terminal.press("/diff\r")
+    terminal.expect("return a + b", 2)
+    assert "check passed" not in terminal.text
+    (project / ".sai/go").touch()
+    terminal.expect("± changed: calc.py")
 
 
 def test_a_plan_is_shown_and_waits_for_a_yes(start, project):

@@ -19,6 +19,7 @@ class DraftCompleter(Completer):
         self._files = cache(list_files)
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        """The commands or paths that fit the word before the cursor. A path that starts a name ranks first."""
         typed = document.text_before_cursor
         if re.fullmatch(r"/\S*", typed):
             for name, purpose in self._commands.items():

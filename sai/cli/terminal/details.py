@@ -47,6 +47,7 @@ class Details:
         screen.keyboard.on_details = self._open
 
     def add(self, detail: Detail) -> None:
+        """Keep it as the one that Ctrl-O opens first. The oldest is dropped to make room."""
         self._kept.append(detail)
 
     async def close(self) -> None:

@@ -21,6 +21,8 @@ _CHANGED = {"+": ("bold green", "color(22)"), "-": ("bold red", "color(52)")}
 
 
 class Hunk(NamedTuple):
+    """One run of changes. Each line still starts with its `+`, `-` or space."""
+
     old_start: int
     new_start: int
     lines: list[str]
@@ -35,6 +37,7 @@ class FileDiff(NamedTuple):
 
 
 def parse(diff: str) -> list[FileDiff]:
+    """The files of a git diff, made printable, with very long lines shortened."""
     files: list[FileDiff] = []
     for line in printable(shortened_diff(diff)).removesuffix("\n").split("\n") if diff else ():
         if line.startswith("diff --git ") or not files:

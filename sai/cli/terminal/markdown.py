@@ -37,9 +37,11 @@ class MarkdownStream:
         """Of a line that is settled in pieces: its last row so far, that row's indent, and its style."""
 
     def feed(self, text: str) -> None:
+        """Take the next piece of the reply, which may end anywhere."""
         self._fed.append(text)
 
     def settle(self) -> None:
+        """Print the lines that are now complete."""
         *lines, self._partial = "".join([self._partial, *self._fed]).split("\n")
         self._fed.clear()
         for line in lines:
@@ -48,11 +50,13 @@ class MarkdownStream:
         self._print_code()
 
     def finish(self) -> None:
+        """Print all that is left, since the reply has ended."""
         self.feed("\n")
         self.settle()
         self._print_table()
 
     def unsettled(self) -> list[Text]:
+        """The rows that may still change: the last line, and the end of a table."""
         table = [plain(row, "dim") for row in self._table[-5:]]
         if self._fence or self._table:
             return [*table, *([plain(self._partial[:LONGEST_PIECE].expandtabs(4), "dim")] if self._partial else [])]

@@ -31,6 +31,7 @@ class OneRequest:
         self._following = False
 
     async def follow(self, events: AsyncGenerator[Event, None]) -> Result:
+        """Show the events as they come, and return their Result."""
         self._following = True
         try:
             await self._screen.open(listen=False)
@@ -40,10 +41,12 @@ class OneRequest:
             await self._screen.close()
 
     async def approve(self, request: ApprovalRequest) -> Decision:
+        """Put the gate's question to the user."""
         async with self._listening() as approver:
             return await approver.approve(request)
 
     async def answer(self, question: Question) -> str | None:
+        """Put the model's question to the user. None leaves it to the model."""
         async with self._listening() as approver:
             return await approver.answer(question)
 

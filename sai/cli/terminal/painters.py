@@ -38,6 +38,7 @@ class Painter:
         self.output: Output = self.terminal
 
     def begin(self, app: Application[Any], finished: str) -> None:
+        """Start a frame, and print the `finished` text above it."""
         self.terminal.held = True
         self.terminal.write_raw(_BEGIN_FRAME)
         if finished:
@@ -60,11 +61,13 @@ class DumbPainter(Painter):
         self._shown = ""
 
     def begin(self, app: Application[Any], finished: str) -> None:
+        """Print the `finished` text in place of the line being typed."""
         if finished:
             self._erase()
             self.terminal.write_raw(finished)
 
     def end(self, line: str) -> None:
+        """Show as much of the end of `line` as fits on one row."""
         room = self.terminal.get_size().columns - 1
         line = line[-room:]
         while get_cwidth(line) > room:

@@ -28,6 +28,8 @@ def highlighted(lines: list[str], lexer: str, theme: str = "ansi_dark") -> list[
 
 
 class Printer:
+    """Wraps, crops and colours lines for the screen's width and abilities."""
+
     def __init__(self, screen: Screen) -> None:
         self.screen = screen
         self._console = Console()
@@ -59,10 +61,12 @@ class Printer:
         return [Text.assemble(hanging if number else lead, row) for number, row in enumerate(rows)]
 
     def cropped(self, line: Text) -> Text:
+        """The line, cut in place to one row."""
         line.truncate(self.screen.width - 1, overflow="ellipsis")
         return line
 
     def ansi(self, line: Text) -> str:
+        """The line with its styles as escape codes, where the terminal takes them."""
         if self.screen.dumb or not line.plain:
             return line.plain
         segments = Text.assemble(line).render(self._console)

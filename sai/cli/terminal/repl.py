@@ -57,10 +57,12 @@ class Repl:
         self._mcp_resources: list[str] = []
         self._waiting: asyncio.Queue[str] = asyncio.Queue()
         self._job: asyncio.Task[None] | None = None
+        self._looking: set[asyncio.Task[None]] = set()
         self._warned: set[str] = set()
 
     @property
     def project(self) -> Project:
+        """The folder, workspace and sandbox of the current agent."""
         assert self.agent.project
         return self.agent.project
 
@@ -71,6 +73,7 @@ class Repl:
 
     @property
     def cost(self) -> str:
+        """What the conversation has cost, as text. A `+` means that some calls had no known price."""
         known = [result.cost for result in self.results if result.cost is not None]
         partly = any(result.cost is None and result.models for result in self.results)
         return f"${sum(known):.{2 if sum(known) >= 0.1 else 4}f}" + "+" * partly if known else ""
@@ -95,7 +98,8 @@ class Repl:
                 with suppress(asyncio.CancelledError):
                     self._job.result()
         finally:
-            listing.cancel()
+            for task in (listing, *self._looking):
+                task.cancel()
             await self.transcript.details.close()
             if self._job and self._job.cancel():
                 await asyncio.wait([self._job])
@@ -107,6 +111,7 @@ class Repl:
                 self.printer.print(plain(f"To go on: sai -r {self.agent.conversation.name}{where}", "dim"))
 
     async def request(self, events: AsyncGenerator[Event, None]) -> None:
+        """Show a request to its end. What the user sent too late for it becomes the next one."""
         result = await self.transcript.follow(events)
         self.results.append(result)
         self.undone = False
@@ -233,8 +238,18 @@ class Repl:
             self._echo(text)
         elif text == "/exit" and self._working:
             self.screen.keyboard.on_quit()
+        elif self._can_look_now(text):
+            task = asyncio.create_task(self._handle(text))
+            self._looking.add(task)
+            task.add_done_callback(self._looking.discard)
         else:
             self._waiting.put_nowait(text)
+
+    def _can_look_now(self, text: str) -> bool:
+        """A command that only looks runs beside long work. Behind a waiting line, it keeps its turn."""
+        command = slash.COMMANDS.get(text.lower().removeprefix("/")) if text.startswith("/") else None
+        is_held_up = self.transcript.is_working or self.screen.asking
+        return bool(command and command.looks and is_held_up and self._waiting.empty())
 
     def _interrupt(self) -> bool:
         if self.agent.busy:

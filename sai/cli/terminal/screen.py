@@ -82,6 +82,7 @@ class Screen:
 
     @property
     def width(self) -> int:
+        """The number of columns now, since the window can be resized."""
         return max(self._painter.terminal.get_size().columns, 20)
 
     def write(self, text: str) -> None:
@@ -101,6 +102,7 @@ class Screen:
             self.write(f"\x1b]9;sai: {one_line(reason, 100)}\a" if notifies else "\a")
 
     def refresh(self) -> None:
+        """Have the live area drawn again soon."""
         self._app.invalidate()
 
     async def open(self, listen: bool = True) -> None:
@@ -147,6 +149,7 @@ class Screen:
             self.refresh()
 
     async def read_line(self, prompt: str) -> str:
+        """One line from the user, typed after `prompt`."""
         self.asking, self._prompt = True, prompt
         self.refresh()
         try:

@@ -47,9 +47,13 @@ _INIT = (
 
 
 class Command(NamedTuple):
+    """A built-in command. `usage` shows its arguments, and is empty if it takes none."""
+
     run: Callable[["Repl", str], Awaitable[object]]
     purpose: str
     usage: str = ""
+    looks: bool = False
+    """Without arguments it changes nothing in the conversation or the project, so it need not wait for a request."""
 
 
 async def _help(repl: "Repl", _: str) -> None:
@@ -198,25 +202,27 @@ def _table(repl: "Repl", rows: Iterable[tuple[str, str]]) -> None:
 
 
 COMMANDS = {
-    "help": Command(_help, "list commands and keys"),
-    "agent": Command(_agent, "list the specialists, or choose one", "[NAME]"),
-    "model": Command(_model, "show or change the model", "[NAME]"),
+    "help": Command(_help, "list commands and keys", looks=True),
+    "agent": Command(_agent, "list the specialists, or choose one", "[NAME]", looks=True),
+    "model": Command(_model, "show or change the model", "[NAME]", looks=True),
     "plan": Command(_plan, "plan first, then work step by step", "PROMPT"),
-    "doc": Command(_doc, "list the documents to answer from, or add one; `remove` first drops it", "[PATH]"),
-    "diff": Command(_diff, "show what has changed"),
+    "doc": Command(
+        _doc, "list the documents to answer from, or add one; `remove` first drops it", "[PATH]", looks=True
+    ),
+    "diff": Command(_diff, "show what has changed", looks=True),
     "undo": Command(_undo, "take back the last request's changes"),
     "redo": Command(_redo, "bring back what was undone"),
     "rewind": Command(rewinding.rewind, "go back to before an earlier request", "[NUMBER]"),
     "fork": Command(rewinding.fork, "go on in a copy of this conversation"),
-    "check": Command(checking.check, "show or change the check; or run, off, on, auto", "[COMMAND]"),
-    "permissions": Command(permissions.permissions, "show or edit what is allowed", "[...]"),
+    "check": Command(checking.check, "show or change the check; or run, off, on, auto", "[COMMAND]", looks=True),
+    "permissions": Command(permissions.permissions, "show or edit what is allowed", "[...]", looks=True),
     "commit": Command(committing.commit, "commit, with a message to agree to", "[HINT]"),
     "pr": Command(pull_requests.pull_request, "push, and open a pull request", "[HINT]"),
-    "copy": Command(_copy, "copy the last answer"),
+    "copy": Command(_copy, "copy the last answer", looks=True),
     "compact": Command(_compact, "shorten the conversation now"),
     "clear": Command(_clear, "start a new conversation"),
-    "resume": Command(_resume, "list conversations, or go back to one", "[ID]"),
-    "status": Command(_status, "show the model, context, cost and rights"),
+    "resume": Command(_resume, "list conversations, or go back to one", "[ID]", looks=True),
+    "status": Command(_status, "show the model, context, cost and rights", looks=True),
     "init": Command(_init, "write an AGENTS.md for this project"),
     "exit": Command(_exit, "leave; Ctrl-D does too"),
 }

@@ -67,6 +67,11 @@ class Transcript:
         self._since: float | None = None
         printer.screen.live = self._live
 
+    @property
+    def is_working(self) -> bool:
+        """Whether a request, the check or other long work is being shown."""
+        return self._since is not None
+
     def attach(self, agent: Agent) -> None:
         """Show this agent's work from now on."""
         self.root = agent.root
@@ -88,6 +93,7 @@ class Transcript:
         self._end_reply()
 
     async def follow(self, events: AsyncGenerator[Event, None]) -> Result:
+        """Show the events as they come, and return their Result. The terminal rings after a long wait."""
         self._streamed = self._answered = False
         self.asked, began = "", time.monotonic()
         with self.working():
@@ -101,6 +107,8 @@ class Transcript:
 
     @contextmanager
     def working(self) -> Iterator[None]:
+        """Show the spinner, the activity and the seconds for as long as this is open."""
+
         async def tick() -> None:
             while True:
                 self.printer.screen.refresh()
@@ -123,47 +131,60 @@ class Transcript:
                 self.show(event.event, f"{source}{one_line(event.source, 30)}: ")
             case Reasoning():
                 self._think(event.text, source)
-            case Text() if source or not self._answers:
-                self._doing = f"{source}writing"
             case Text():
-                self._doing, self._streamed = "", True
-                self._write(event.text)
+                self._text(event, source)
             case AgentMessage() if not source:
-                if not self._streamed and (self._answers or not event.final):
-                    self._write(event.text)
-                self._streamed, self._answered = False, event.final
-                self._end_reply()
-            case ToolCall(name="steps") if not source and (steps := Steps.of(event.arguments)).texts:
-                self._show_steps(steps)
-            case ToolResult(name="steps" | "ask_user", is_error=False):
-                self._calls.pop((source, event.id), None)
-                self._streamed = self._streamed and bool(source)
+                self._message(event)
             case ToolCall():
-                self._end_reply()
-                (self._in_background.add if event.arguments.get("background") else self._in_background.discard)(
-                    event.id
-                )
-                subject = str(event).partition(" ")[2]
-                title = Line.assemble((source, "dim"), plain(one_line(event.name), "bold"), " ", subject)
-                self._calls[source, event.id], self._doing = (title, ""), ""
+                self._tool_call(event, source)
             case ToolProgress() if (source, event.id) in self._calls:
                 self._calls[source, event.id] = self._calls[source, event.id][0], _last_line(event.text)
             case ToolResult():
                 self._tool_result(event, source)
             case Notice():
                 self._notice(event, source)
-            case Step(status="pending") if event.detail in self.asked:
-                pass
             case Step():
-                self._end_reply()
-                detail = f": {one_line(event.detail, 300)}" if event.detail else ""
-                self._marked(_STEPS[event.status], f"{source}step {event.name} {event.status}{detail}")
+                self._step(event, source)
             case Result() if not source:
                 self._result(event)
 
     def print_markdown(self, text: str) -> None:
+        """Print a whole reply at once."""
         self._write(text)
         self._end_reply()
+
+    def _text(self, piece: Text, source: str) -> None:
+        if source or not self._answers:
+            self._doing = f"{source}writing"
+            return
+        self._doing, self._streamed = "", True
+        self._write(piece.text)
+
+    def _message(self, message: AgentMessage) -> None:
+        if not self._streamed and (self._answers or not message.final):
+            self._write(message.text)
+        self._streamed, self._answered = False, message.final
+        self._end_reply()
+
+    def _tool_call(self, call: ToolCall, source: str) -> None:
+        if call.name == "steps" and not source and (steps := Steps.of(call.arguments)).texts:
+            self._show_steps(steps)
+            return
+        self._end_reply()
+        if call.arguments.get("background"):
+            self._in_background.add(call.id)
+        else:
+            self._in_background.discard(call.id)
+        subject = str(call).partition(" ")[2]
+        title = Line.assemble((source, "dim"), plain(one_line(call.name), "bold"), " ", subject)
+        self._calls[source, call.id], self._doing = (title, ""), ""
+
+    def _step(self, step: Step, source: str) -> None:
+        if step.status == "pending" and step.detail in self.asked:
+            return
+        self._end_reply()
+        detail = f": {one_line(step.detail, 300)}" if step.detail else ""
+        self._marked(_STEPS[step.status], f"{source}step {step.name} {step.status}{detail}")
 
     def _think(self, text: str, source: str) -> None:
         self._doing = f"{source}thinking"
@@ -219,6 +240,8 @@ class Transcript:
     def _tool_result(self, result: ToolResult, source: str) -> None:
         title, _ = self._calls.pop((source, result.id), (plain(result.name), ""))
         self._streamed = self._streamed and bool(source)
+        if result.name in ("steps", "ask_user") and not result.is_error:
+            return  # The list or the answer is already on the screen.
         line = Line.assemble(_BAD if result.is_error else ("● ", "green"), title)
         said, lines = one_line(result.output, 200) if result.is_error else "", list[Line]()
         if result.name == "bash":
