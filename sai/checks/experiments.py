@@ -10,12 +10,10 @@ from sai.checks.reach import Reach
 from sai.checks.run import CheckRun
 from sai.checks.runners.base import Suite
 from sai.checks.runners.make import makefile_in
+from sai.checks.selection import Selection
 from sai.checks.tampering import Suspects, program_modules
 from sai.checks.trials import Trials, Variant
 from sai.workspace.changes import Change
-
-MAX_SELECTED = 300
-"""With more names than these, the whole suite runs."""
 
 
 class Experiments:
@@ -108,9 +106,9 @@ class Experiments:
         return Variant(self.unreviewed.files, self.unreviewed.old_inline_tests())
 
     async def _at_least(self, cases: Collection[Case], variant: Variant) -> CheckRun:
-        names = sorted({case.name for case in cases})
-        if names and all(names) and len(names) <= MAX_SELECTED and not self.suite.junit:
-            run = await self.trials.run(self.suite, self.limit, variant._replace(only=names))
+        only = Selection.of_cases(cases)
+        if only.is_partial and not self.suite.junit:
+            run = await self.trials.run(self.suite, self.limit, variant._replace(only=only))
             if not run.problem and all(run.status_of(case) not in (None, "skipped") for case in cases):
                 return run
         return await self.trials.run(self.suite, self.limit, variant)

@@ -13,6 +13,7 @@ from sai.checks.files import Files
 from sai.checks.runners import all_runners
 from sai.checks.runners.base import Reading, Runner, Suite
 from sai.checks.runners.junit import collect, read_junit
+from sai.checks.selection import Selection
 from sai.core.decoding import decode
 from sai.workspace.tree import Tree
 
@@ -46,8 +47,9 @@ class Results(NamedTuple):
 class Recording:
     """`tmp` is the sandbox's folder for temporary files, which commands know as `inside` and can write in."""
 
-    def __init__(self, tmp: Path, inside: str, suite: Suite, only: Sequence[str]) -> None:
+    def __init__(self, tmp: Path, inside: str, suite: Suite, only: Selection) -> None:
         self.suite = suite
+        self._places = only.places
         self._tree = Tree(tmp)
         self._name = f"sai-check-{os.urandom(8).hex()}"
         self._inside = f"{inside}/{self._name}"
@@ -88,6 +90,7 @@ class Recording:
         programs = " ".join(sorted({program for probe in self._probes for program in probe.wrappers}))
         steps = [
             f'export SAI_RESULTS={shlex.quote(self._inside)}; pwd -P > "$SAI_RESULTS/start"',
+            f'for each in {shlex.join(self._places)}; do echo "$(pwd -P)/$each"; done > "$SAI_RESULTS/places"',
             f"found=(); for each in {programs}; do",
             '    ! command -v $each >/dev/null || found+=("$SAI_RESULTS/wrappers/$each")',
             "done",

@@ -13,6 +13,7 @@ from sai.checks.cases import Case, Status
 from sai.checks.files import Files, is_within
 from sai.checks.recording import Recording, Results
 from sai.checks.runners.base import Runner, Suite
+from sai.checks.selection import EVERYTHING, Selection
 from sai.checks.summary import failures_in_full, summarize
 from sai.core.errors import ToolError
 from sai.core.text import one_line
@@ -140,9 +141,9 @@ def combined(runs: Sequence[CheckRun]) -> CheckRun:
 
 
 async def run_check(
-    sandbox: Sandbox, suite: Suite, access: Access, timeout: float, edited: Iterable[str], only: Sequence[str] = ()
+    sandbox: Sandbox, suite: Suite, access: Access, timeout: float, edited: Iterable[str], only: Selection = EVERYTHING
 ) -> CheckRun:
-    """`edited` are the files that may have stale bytecode, and `only` the names of the tests of interest."""
+    """`edited` are the files that may have stale bytecode, and `only` the tests of interest."""
     last_output = 0.0
 
     async def note(_: str) -> None:

@@ -7,6 +7,7 @@ from sai.approval import Gate
 from sai.checks.files import upwards
 from sai.checks.run import CheckRun, run_check
 from sai.checks.runners.base import Suite
+from sai.checks.selection import EVERYTHING, Selection
 from sai.core.decoding import decode, encode
 from sai.core.errors import ToolError
 from sai.sandbox.sandbox import Access, Sandbox
@@ -23,8 +24,8 @@ class Variant(NamedTuple):
     """Changes to take back."""
     texts: Mapping[str, str] | None = None
     """Other text for these files."""
-    only: Sequence[str] = ()
-    """The names of the tests of interest."""
+    only: Selection = EVERYTHING
+    """The tests of interest."""
     is_rerun: bool = False
     """The plain run's result must not stand in for it."""
 
@@ -52,7 +53,7 @@ class Trials:
 
     def known_baseline(self, suite: Suite) -> CheckRun | None:
         """Its run on the files as they were before the request, if that has been made."""
-        trial = self._trials.get((suite, _BASELINE, (), False))
+        trial = self._trials.get((suite, _BASELINE, EVERYTHING, False))
         return trial.run if trial else None
 
     async def baseline(self, suite: Suite, limit: float) -> CheckRun:
@@ -63,9 +64,9 @@ class Trials:
         """A result is used again for the same files, and a run of all the tests serves for a run of some."""
         self._edited |= {change.path for change in self.workspace.changes()}
         state = self._state(variant)
-        key = suite, state, tuple(variant.only), variant.is_rerun
+        key = suite, state, variant.only, variant.is_rerun
         dependencies = self._dependencies(suite)
-        for known in filter(None, map(self._trials.get, [key, (suite, state, (), variant.is_rerun)])):
+        for known in filter(None, map(self._trials.get, [key, (suite, state, EVERYTHING, variant.is_rerun)])):
             if known.dependencies == dependencies and not (known.run.timed_out and known.limit < limit):
                 return known.run
         run = await self.run_tidily(suite, limit, variant)
@@ -82,7 +83,7 @@ class Trials:
         workspace = self.workspace
         shown = [*workspace.supposed.values(), *(change.reversed() for change in variant.without)]
         shown += [self._with_text(path, text) for path, text in (variant.texts or {}).items()]
-        reports = workspace.reports if self.writable and not (shown or variant.only) else None
+        reports = workspace.reports if self.writable and not (shown or variant.only.is_partial) else None
         occasion = Occasion(self.sandbox.mounts_views, renames=suite.command in workspace.renaming_commands)
         try:
             async with workspace.writer.own_run(workspace.request, occasion, shown, reports) as view:

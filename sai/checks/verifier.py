@@ -55,9 +55,14 @@ class Verifier:
         self._planned: tuple[object, _Plan] | None = None
 
     @property
+    def suites(self) -> list[Suite]:
+        """The tests that would run now."""
+        return list(self._plan().suites)
+
+    @property
     def command(self) -> str | None:
-        """The tests that would run now, as one line."""
-        return "; ".join(map(str, self._plan().suites)) or None
+        """The same, as one line."""
+        return "; ".join(map(str, self.suites)) or None
 
     async def run(self, timeout: float | None = None) -> CheckRun | None:
         """The tests on the files as they are; None when there are none. `timeout` can only shorten the limit."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sai.checks.run import CheckRun
 from sai.checks.runners.base import Suite
+from sai.checks.selection import Selection
 from sai.checks.trials import Trials, Variant
 
 MOST_FAILING = 20
@@ -32,6 +33,8 @@ async def trace(trials: Trials, failure: CheckRun) -> dict[tuple[str, int], floa
         command=re.sub(r"\bPYTHONPATH=", 'PYTHONPATH="$plugins":', failure.suite.command),
     )
     tracing = Suite(script, folder, has_tests=False)
-    run = await trials.run_tidily(tracing, min(failure.seconds, 2 * SECONDS) + 3 * SECONDS, Variant(only=failing))
+    run = await trials.run_tidily(
+        tracing, min(failure.seconds, 2 * SECONDS) + 3 * SECONDS, Variant(only=Selection(tuple(failing)))
+    )
     found = re.findall(r"(?m)^heat (\d\.\d+) (.+):([\d,]+)$", run.log)
     return {(path, int(line)): float(heat) for heat, path, lines in found for line in re.findall(r"\d+", lines)}

@@ -1,14 +1,20 @@
 """Each runner, for real, on one tiny project: `add` is wrong, and the test of `tax` is an old failure."""
 
+import asyncio
 import json
 import os
 import sys
+from contextlib import closing
 
 import pytest
 
+from sai.agent.project import Project
 from sai.checks.files import Files
 from sai.checks.runners import gradle, maven
 from sai.checks.runners.base import Reading
+from sai.checks.selection import Selection
+from sai.checks.trials import Variant
+from sai.config.settings import load_settings
 from support.projects import BROKEN, write_files
 from support.verdicts import FIX, NODE_MODULES, PYTEST, ending, needs, work
 
@@ -26,6 +32,15 @@ def node_tools(monkeypatch):
     if not NODE_MODULES.exists():
         pytest.skip("needs `npm install` in tests/checks/tools")
     monkeypatch.setenv("PATH", f"{NODE_MODULES}/.bin:{os.environ['PATH']}")
+
+
+def ran_alone(project, place):
+    """The ids of the tests that a selection of this one place runs."""
+    settings = load_settings(project, read=[str(NODE_MODULES)])
+    with closing(Project(project, settings)) as opened:
+        verifier = opened.verifier(settings, writable=False)
+        run = verifier.trials.run(verifier.suites[0], 60, Variant(only=Selection(places=(place,))))
+        return set(asyncio.run(run).cases)
 
 
 def package(**fields):
@@ -56,6 +71,7 @@ def test_javascript(project, runner):
     result = work(project, given, {"add.js": f"{export} (a, b) => a + b;\n"})
     assert (ending(result), result.check.already_failing) == ((0, "failed"), ("tax.test.js > checks tax",))
     assert result.check.proof.red_to_green == ("add.test.js > checks add",)
+    assert ran_alone(project, "tax.test.js") == {"tax.test.js > checks tax"}
     if runner in ("node", "mocha"):  # The rules are the same for all, and these two are quick.
         skipped = {"add.test.js": given["add.test.js"].replace("it(", "it.skip(")}
         assert ending(work(project, given, skipped)) == (3, "weakened")
@@ -82,6 +98,7 @@ def test_go(project):
     result = work(project, GO, panics)
     assert (ending(result), result.check.already_failing) == ((3, "failed"), ("example.com/shop/calc.TestAdd",))
     assert "boom" in result.check.failure
+    assert ran_alone(project, "calc/calc_test.go") == {"example.com/shop/calc.TestAdd"}
 
 
 @needs("cargo")

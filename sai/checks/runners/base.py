@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sai.checks.cases import Case
 from sai.checks.files import Files
+from sai.checks.selection import Selection
 
 _NOTHING: Mapping[str, str] = MappingProxyType({})
 
@@ -39,6 +40,7 @@ class Probe(NamedTuple):
     """How to make a runner record its results, whatever script starts it.
 
     `$SAI_RESULTS` is a private folder. Results go to `$SAI_RESULTS/out/NAME.*`, where NAME is the runner's.
+    `$SAI_RESULTS/places` has the full path of each selected file or folder on a line, and is empty for all.
     """
 
     files: Mapping[str, str] = _NOTHING
@@ -82,6 +84,8 @@ class Runner:
     """Its command may start any other runner."""
     finds_tests = True
     """`detect` gives a suite only where there are tests. If not, a run with none means that the part has none."""
+    selects = False
+    """Its probe heeds a selection, so that a few tests take much less time than all."""
     always_reports = True
     """Its command leaves results whenever tests run, so a failure without any is a suite that did not load."""
 
@@ -101,8 +105,8 @@ class Runner:
         """Whether this change to a `config` file could alter a test's outcome. If so, it is judged as a test is."""
         return old != new
 
-    def probe(self, only: Sequence[str]) -> Probe:
-        """`only` are the names of the tests to run, or empty for all. To run more than those is no fault."""
+    def probe(self, only: Selection) -> Probe:
+        """`only` are the tests to run. To run more than those is no fault."""
         return Probe()
 
     def adapt(self, command: str) -> str:

@@ -1,11 +1,12 @@
 """cargo test."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from sai.checks.cases import Case, Status
 from sai.checks.files import Files
 from sai.checks.runners.base import Probe, Reading, Runner, Suite
+from sai.checks.selection import Selection
 from sai.code.languages import RUST
 
 _STATUSES: Mapping[str, Status] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
@@ -50,7 +51,7 @@ class Cargo(Runner):
     def steers(self, path: str, old: str, new: str) -> bool:
         return _steering(old) != _steering(new) if path.endswith("Cargo.toml") else old != new
 
-    def probe(self, only: Sequence[str]) -> Probe:
+    def probe(self, only: Selection) -> Probe:
         return Probe(wrappers={"cargo": _WRAPPER})
 
     def read(self, text: str, reading: Reading) -> Iterator[Case]:

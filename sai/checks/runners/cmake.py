@@ -3,12 +3,13 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from sai.checks.cases import Case
 from sai.checks.files import Files, join
 from sai.checks.runners.base import Probe, Reading, Runner, Suite, any_of
 from sai.checks.runners.junit import read_junit
+from sai.checks.selection import Selection
 from sai.code.languages import C
 
 _BUILD_FOLDERS = ("build", "_build", "out", "cmake-build-debug")
@@ -43,8 +44,8 @@ class CMake(Runner):
         before, after = _test_commands(old), _test_commands(new)
         return bool(before - after) or any(command != "add_test" for command, _ in after - before)
 
-    def probe(self, only: Sequence[str]) -> Probe:
-        return Probe({"ctest-only": any_of(only)}, {"ctest": _WRAPPER})
+    def probe(self, only: Selection) -> Probe:
+        return Probe({"ctest-only": any_of(only.names)}, {"ctest": _WRAPPER})
 
     def read(self, text: str, reading: Reading) -> Iterator[Case]:
         return read_junit(text, reading)

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from sai.checks.cases import Case, Status
 from sai.checks.files import Files, join
 from sai.checks.runners.base import Probe, Reading, Runner, Suite, any_of, json_lines
+from sai.checks.selection import Selection
 from sai.code.languages import GO
 
 _STATUSES: Mapping[str, Status] = {"run": "unfinished", "pass": "passed", "fail": "failed", "skip": "skipped"}
@@ -14,7 +15,14 @@ _FRAMING = re.compile(r"\s*(=== |--- )|(FAIL|PASS|ok)\b|exit status")
 _WRAPPER = r"""
 [[ $1 == test ]] || exec "$real" "$@"
 out=$SAI_RESULTS/out/go.$$ only=$(cat "$SAI_RESULTS/go-only")
-shift; leave_environment
+shift
+packages=()
+while IFS= read -r place; do
+    [[ $place != *.go ]] || place=${place%/*}
+    [[ -d $place && $place/ == "$(pwd -P)"/* ]] && packages+=("$place")
+done < "$SAI_RESULTS/places"
+[[ ${#packages[@]} = 0 || ${!#} != ./... ]] || set -- "${@:1:$#-1}" "${packages[@]}"
+leave_environment
 "$real" list -m -f 'module {{.Path}} {{.Dir}}' > "$out" 2>/dev/null
 as_text() { sed -e '/^{/!b' -e '/"Output":"/!d' -e 's/.*"Output":"\(.*\)".*/\1/' -e 's/\\n$//' -e 's/\\t/ /g'; }
 [[ " $* " != *" -json "* ]] || as_text() { cat; }
@@ -30,6 +38,7 @@ class Go(Runner):
     manifests = ("go.mod",)
     config = r"go\.(mod|work)"
     finds_tests = False
+    selects = True
 
     def detect(self, files: Files, folder: str) -> Suite | None:
         return Suite("go test ./...", folder, self) if files.has(folder, "go.mod") else None
@@ -37,8 +46,8 @@ class Go(Runner):
     def steers(self, path: str, old: str, new: str) -> bool:
         return False
 
-    def probe(self, only: Sequence[str]) -> Probe:
-        return Probe({"go-only": any_of(only)}, {"go": _WRAPPER})
+    def probe(self, only: Selection) -> Probe:
+        return Probe({"go-only": any_of(only.names)}, {"go": _WRAPPER})
 
     def read(self, text: str, reading: Reading) -> Iterator[Case]:
         statuses: dict[tuple[str, str], Status] = {}

@@ -1,12 +1,13 @@
 """Gradle."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from sai.checks.cases import Case
 from sai.checks.files import Files
 from sai.checks.runners.base import Probe, Reading, Runner, Suite
 from sai.checks.runners.junit import collect, read_collected
+from sai.checks.selection import Selection
 from sai.code.languages import JVM
 
 _STEERING = re.compile(r".*\b(?:enableAssertions|systemProperty|jvmArgs)\b.*")
@@ -31,7 +32,7 @@ class Gradle(Runner):
     def steers(self, path: str, old: str, new: str) -> bool:
         return _STEERING.findall(old) != _STEERING.findall(new)
 
-    def probe(self, only: Sequence[str]) -> Probe:
+    def probe(self, only: Selection) -> Probe:
         return Probe(after=collect(self.name, "*/build/test-results/*TEST-*.xml"))
 
     def read(self, text: str, reading: Reading) -> Iterator[Case]:

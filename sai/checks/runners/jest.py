@@ -10,7 +10,9 @@ _START = r"""
 if (!/\/jest(\.js)?$|\/react-scripts\/scripts\/test(\.js)?$/.test(sai.program)) return;
 const selection = sai.only && !process.argv.some((each) => /^(-t|--testNamePattern)/.test(each));
 process.argv = process.argv.filter((each) => !/^(-b|--bail(=.*)?|--json|--outputFile=.*)$/.test(each));
-sai.addOptions('--json', `--outputFile=${sai.output('jest')}`, '--bail=0', ...(selection ? ['-t', sai.only] : []));
+const options = ['--json', `--outputFile=${sai.output('jest')}`, ...(selection ? ['-t', sai.only] : []), '--bail=0'];
+const patterns = sai.places.map((place) => place.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
+sai.addOptions(...options, ...patterns, ...(patterns.length ? ['--passWithNoTests'] : []));
 setImmediate(sai.restoreOptions);
 """
 

@@ -3,12 +3,13 @@
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from sai.checks.cases import Case
 from sai.checks.files import Files
 from sai.checks.runners.base import Probe, Reading, Runner, Suite
 from sai.checks.runners.junit import collect, read_collected
+from sai.checks.selection import Selection
 from sai.code.languages import JVM
 
 _SUREFIRE = re.compile(r"maven-surefire-plugin.*?</plugin>|<argLine>.*?</argLine>", re.DOTALL)
@@ -34,10 +35,11 @@ class Maven(Runner):
     def steers(self, path: str, old: str, new: str) -> bool:
         return _SUREFIRE.findall(old) != _SUREFIRE.findall(new) if path.endswith("pom.xml") else old != new
 
-    def probe(self, only: Sequence[str]) -> Probe:
+    def probe(self, only: Selection) -> Probe:
         options = ["-Dmaven.test.failure.ignore=true"]
-        if only and all(map(str.isidentifier, only)):
-            options += [f"-Dtest=#{'+'.join(only)}", "-Dsurefire.failIfNoSpecifiedTests=false", "-DfailIfNoTests=false"]
+        if only.names and all(map(str.isidentifier, only.names)):
+            options.append(f"-Dtest=#{'+'.join(only.names)}")
+            options += ["-Dsurefire.failIfNoSpecifiedTests=false", "-DfailIfNoTests=false"]
         after = collect(self.name, "*/target/*-reports/TEST-*.xml")
         return Probe({"maven-options": " ".join(options)}, {"mvn": _WRAPPER}, after=after)
 

@@ -12,7 +12,11 @@ _REPORTER = r"""
 const { openSync, writeSync } = require('fs');
 const print = process.stdout.write.bind(process.stdout);
 module.exports = function (runner) {
-  require('./hook.cjs').restoreOptions();
+  const { restoreOptions, places } = require('./hook.cjs');
+  restoreOptions();
+  const isWanted = ({ file }) => !file || !places.length || places.some((place) => `${file}/`.startsWith(`${place}/`));
+  runner.suite.suites = runner.suite.suites.filter(isWanted);
+  runner.suite.tests = runner.suite.tests.filter(isWanted);
   const output = openSync(`${__dirname}/../out/mocha.${process.pid}`, 'a');
   const record = (status) => (test, error) => {
     const message = error ? String(error.stack || error) : '';

@@ -24,7 +24,8 @@ const own = process.execArgv.filter((each, at, all) => !each.startsWith('--test-
 const added = ['--test-reporter=spec', '--test-reporter-destination=stdout'];
 added.push(`--test-reporter=${reporter}`, `--test-reporter-destination=${sai.output('node')}`);
 sai.leaveEnvironment();
-const all = [...added, ...own, ...process.argv.slice(1)];
+const files = sai.places.filter((place) => place.startsWith(`${process.cwd()}/`) && require('fs').existsSync(place));
+const all = [...added, ...own, ...(files.length ? files : process.argv.slice(1))];
 process.exit(require('child_process').spawnSync(process.execPath, all, { stdio: 'inherit' }).status ?? 1);
 """
 _REPORTER = r"""

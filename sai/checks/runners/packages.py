@@ -9,6 +9,7 @@ from typing import Any
 from sai.checks.cases import Case, Status
 from sai.checks.files import Files, upwards
 from sai.checks.runners.base import Probe, Reading, Runner, Suite, any_of, json_lines
+from sai.checks.selection import Selection
 from sai.code.languages import JAVASCRIPT
 
 _LOCKS = {"pnpm-lock.yaml": "pnpm", "pnpm-workspace.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "npm"}
@@ -26,6 +27,7 @@ const given = [...process.argv];
 const sai = {
   program: process.argv[1] || '',
   only: fs.readFileSync(path.join(__dirname, 'only'), 'utf8'),
+  places: fs.readFileSync(path.join(results, 'places'), 'utf8').split('\n').filter(Boolean),
   output: (runner) => path.join(results, 'out', `${runner}.${process.pid}`),
   // A test may start a runner of its own, whose results are not the project's.
   leaveEnvironment() {
@@ -53,6 +55,7 @@ class PackageRunner(Runner):
 
     languages = JAVASCRIPT
     manifests = ("package.json",)
+    selects = True
     start = ""
     """JavaScript that runs first in each node process, with the hook's `sai` in scope."""
     reporter = ""
@@ -61,11 +64,11 @@ class PackageRunner(Runner):
     def detect(self, files: Files, folder: str) -> Suite | None:
         return None  # The node runner detects the `test` script, whichever runner that starts.
 
-    def probe(self, only: Sequence[str]) -> Probe:
+    def probe(self, only: Selection) -> Probe:
         reporter = f"const reporter = __dirname + '/{self.name}.reporter.cjs';"
         files = {
             "node/hook.cjs": _HOOK,
-            "node/only": any_of(only),
+            "node/only": any_of(only.names),
             f"node/{self.name}.start.cjs": f"{reporter}\nmodule.exports = (sai) => {{{self.start}}};",
             f"node/{self.name}.reporter.cjs": self.reporter,
         }

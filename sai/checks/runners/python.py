@@ -11,6 +11,7 @@ from pathlib import Path
 from sai.checks.cases import Case
 from sai.checks.files import Files, join, upwards
 from sai.checks.runners.base import Probe, Reading, Runner, Suite, json_lines
+from sai.checks.selection import Selection
 from sai.code.languages import PYTHON
 from sai.core.policy import VENVS
 
@@ -29,13 +30,14 @@ class PythonRunner(Runner):
 
     languages = PYTHON
     manifests = MANIFESTS
+    selects = True
 
     def is_part(self, files: Files, folder: str) -> bool:
         return is_part(files, folder)
 
-    def probe(self, only: Sequence[str]) -> Probe:
+    def probe(self, only: Selection) -> Probe:
         files = {f"python/{hook.name}": hook.read_text() for hook in _HOOKS.glob("s*.py")}
-        files["python/only"] = "\n".join(only)
+        files["python/only"] = "\n".join(only.names)
         return Probe(files, dict.fromkeys(("python", "python3", "pytest"), _WRAPPER), _ADD_HOOKS)
 
     def adapt(self, command: str) -> str:

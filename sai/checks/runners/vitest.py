@@ -11,6 +11,7 @@ if (!/\/vitest(\.mjs)?$/.test(sai.program)) return;
 const has = (option) => process.argv.some((each) => option.test(each));
 const options = ['--reporter=default', '--reporter=json', `--outputFile.json=${sai.output('vitest')}`];
 if (sai.only && !has(/^(-t|--testNamePattern)/)) options.push('-t', sai.only);
+if (sai.places.length) options.push(...sai.places, ...(has(/^--passWithNoTests/) ? [] : ['--passWithNoTests']));
 if (!has(/^--outputFile(=|$|\.json)/)) sai.addOptions(...options);
 """
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from sai_record import Record, is_outermost, wanted_names  # type: ignore[import-not-found]
+import pytest
+from sai_record import Record, is_outermost, lies_in, wanted_names, wanted_places  # type: ignore[import-not-found]
 
 MAX_CAPTURED = 1500
 
@@ -18,7 +19,8 @@ def pytest_configure(config: Any) -> None:
     if getattr(config.option, "tbstyle", "") in ("auto", "no", "line"):
         config.option.tbstyle = "short"
     recorder = Recorder(str(getattr(config, "rootpath", None) or config.rootdir))
-    if recorder.wanted and hasattr(config.option, "dist"):  # xdist's workers would not know the selection
+    is_partial = recorder.wanted or recorder.places
+    if is_partial and hasattr(config.option, "dist"):  # xdist's workers would not know the selection
         vars(config.option).update(dist="no", tx=[])
     config.pluginmanager.register(recorder)
 
@@ -27,7 +29,18 @@ class Recorder:
     def __init__(self, root: str) -> None:
         self.root = root
         self.wanted = wanted_names()
+        self.places = wanted_places()
         self.record = Record("pytest")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: Any) -> Any:
+        """A file that is not wanted is not even imported. Packages were modules too before pytest 8."""
+        from _pytest.reports import CollectReport
+
+        if not self.places or not isinstance(collector, pytest.File) or isinstance(collector, pytest.Package):
+            return None
+        path = os.path.join(self.root, collector.nodeid)
+        return None if lies_in(path, self.places) else CollectReport(collector.nodeid, "passed", None, [])
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         if self.wanted:

@@ -37,6 +37,17 @@ def wanted_names() -> set[str]:
         return set(file.read().splitlines())
 
 
+def wanted_places() -> list[str]:
+    """Full paths of files and folders. Empty for all."""
+    with open(os.path.join(RESULTS, "places"), encoding="utf-8") as file:
+        return file.read().splitlines()
+
+
+def lies_in(path: str, places: list[str]) -> bool:
+    """Whether this file is one of the wanted places, or inside one."""
+    return not places or any(f"{os.path.realpath(path)}/".startswith(f"{place}/") for place in places)
+
+
 def _leave_environment() -> None:
     """The tests, and what they start, see the environment that they would see without sai."""
     del os.environ["SAI_RESULTS"]

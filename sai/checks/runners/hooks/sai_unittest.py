@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any
 
-from sai_record import Record, is_outermost, wanted_names  # type: ignore[import-not-found]
+from sai_record import Record, is_outermost, lies_in, wanted_names, wanted_places  # type: ignore[import-not-found]
 
 STATUSES = {
     "startTest": "unfinished",
@@ -37,21 +37,30 @@ def install(module: Any) -> None:
         runner._makeResult = lambda: _recording(make_result(), own)
         runner.failfast = False
         try:
-            return run(runner, _selected(tests, wanted_names()))
+            return run(runner, _selected(tests, wanted_names(), wanted_places()))
         finally:
             record.append(own)
 
     module.TextTestRunner.run = recorded_run
 
 
-def _selected(tests: Any, wanted: set[str]) -> Any:
-    if wanted and hasattr(tests, "_tests"):
-        tests._tests = [_selected(test, wanted) for test in tests._tests if _is_wanted(test, wanted)]
+def _selected(tests: Any, names: set[str], places: list[str]) -> Any:
+    if (names or places) and hasattr(tests, "_tests"):
+        tests._tests = [_selected(test, names, places) for test in tests._tests if _is_wanted(test, names, places)]
     return tests
 
 
-def _is_wanted(test: Any, wanted: set[str]) -> bool:
-    return not hasattr(test, "id") or "_FailedTest" in test.id() or test.id().rpartition(".")[2] in wanted
+def _is_wanted(test: Any, names: set[str], places: list[str]) -> bool:
+    if not hasattr(test, "id") or "_FailedTest" in test.id():
+        return True
+    is_named = not names or test.id().rpartition(".")[2] in names
+    return is_named and lies_in(_source_of(test), places)
+
+
+def _source_of(test: Any) -> str:
+    doctest = getattr(test, "_dt_test", None)
+    file = doctest.filename if doctest else getattr(sys.modules.get(type(test).__module__), "__file__", "")
+    return os.path.abspath(file) if file else ""
 
 
 def _recording(result: Any, record: Record) -> Any:
@@ -82,9 +91,7 @@ def _add(record: Record, status: str, test: Any, message: str) -> None:
         file = _file_of(owner) or _file_of(owner.rpartition(".")[0])
         record.add("unloaded" if status == "failed" else status, file, title, "", message)
     else:
-        doctest = getattr(test, "_dt_test", None)
-        file = doctest.filename if doctest else getattr(sys.modules.get(type(test).__module__), "__file__", "")
-        record.add(status, os.path.abspath(file) if file else "", title, title.rpartition(".")[2], message)
+        record.add(status, _source_of(test), title, title.rpartition(".")[2], message)
 
 
 def _file_of(module: str) -> str:
