@@ -17,7 +17,7 @@ from support.model_server import ModelServer
 
 ROUNDS = 5
 RUN = "from sai.cli.main import main; main()"
-WITHOUT = "import asyncio, sai.agent.request as r; r.orientation_for = lambda *_: asyncio.sleep(0, ''); "
+WITHOUT = "import asyncio, sai.agent.dialogue as r; r.orientation_for = lambda *_: asyncio.sleep(0, ''); "
 WHOLE_INDEX = "import sai.code.map.ranking as r; r.PATIENCE = 600; "
 
 

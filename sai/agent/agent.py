@@ -2,19 +2,22 @@
 
 import copy
 import re
-from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from sai.agent import bridge
+from sai.agent.ask import Ask
 from sai.agent.attachments import image_from
+from sai.agent.chat import Chat
+from sai.agent.dialogue import system_prompt_of
 from sai.agent.extensions import Extensions
 from sai.agent.models import Models
-from sai.agent.project import Desk, Project
-from sai.agent.request import Ask, Request
+from sai.agent.project import Project
+from sai.agent.request import Conduct, Request
+from sai.agent.setup import Setup, specialist_named
 from sai.agent.stream import Observer, Runner, last_of
+from sai.agent.subagents import delegation_tools, subagent_tool
 from sai.approval import Approve, Rights
 from sai.config.models import llm_from
 from sai.config.settings import Settings, settings_for_library
@@ -25,7 +28,6 @@ from sai.core.errors import ConfigError
 from sai.core.events import Emit, Event, Result, discard
 from sai.core.grants import kept_answers
 from sai.core.messages import Image, Json, Message, Prompt
-from sai.core.text import paragraphs
 from sai.git.repository import main_checkout
 from sai.intent.specialists import Specialist, load_specialists
 from sai.llm.llm import LLM
@@ -103,20 +105,17 @@ class Agent:
         self.on_question = on_question
         """Answers the model's questions. Without it, the model is offered no way to ask."""
         self.rights = Rights(approve, settings.allow_edits, settings.allow_commands, settings.allow_tools)
-        self.desk = None if folder is None else Desk(Project(folder, settings))
-        self.root = root = self.desk.project.root if self.desk else None
+        self.project = None if folder is None else Project(folder, settings)
+        """The folder, with its workspace and sandbox. None in plain chat."""
+        self.root = root = self.project.root if self.project else None
+        conversation = Conversation(store, session, str(root) if root else None, compaction, from_openai(messages))
+        self._chat = Chat(conversation, self.project)
         self.models = Models(settings, fallbacks)
-        self.extensions = Extensions(settings, self.desk, tools, documents, mcp or {}, self.models)
+        self.extensions = Extensions(settings, self._chat.project_context, tools, documents, mcp or {}, self.models)
         self.delegates = delegate
+        self.specialists = load_specialists(root)
         self.choose(agent)
-        self.conversation = Conversation(store, session, str(root) if root else None, compaction, from_openai(messages))
-        self.steering: deque[str] = deque()
-        self.unheard: list[str] = []
-        """Steering that the last request ended without reading."""
-        self.notes_for_model: list[str] = []
-        """What the model should learn with the next request."""
-        self.notices = [*settings.notices, *(each.notice for each in self.specialists.values() if each.notice)]
-        """What the user should."""
+        self._chat.notices += [*settings.notices, *(each.notice for each in self.specialists.values() if each.notice)]
         self._runner = Runner(observers)
         if settings.trace:
             from sai.traces.select import observer_for
@@ -140,9 +139,11 @@ class Agent:
         return bridge.iterate(self.arun(prompt, output=output, images=images))
 
     def ask(self, prompt: str, *, output: Any = None, images: Images = ()) -> Result:
+        """The Result of one request."""
         return bridge.wait_for(last_of(self.arun(prompt, output=output, images=images)))
 
     def arun(self, prompt: str, *, output: Any = None, images: Images = ()) -> AsyncGenerator[Event, None]:
+        """`run`, for async code."""
         shape = None
         if output is not None:
             from sai.tools.validation import OutputShape
@@ -151,13 +152,15 @@ class Agent:
         return self.events(Ask(prompt, [image_from(each) for each in images], shape))
 
     async def aask(self, prompt: str, *, output: Any = None, images: Images = ()) -> Result:
+        """`ask`, for async code."""
         return await last_of(self.arun(prompt, output=output, images=images))
 
-    def events(self, ask: Ask) -> AsyncGenerator[Event, None]:
+    def events(self, ask: Ask, conduct: Conduct | None = None) -> AsyncGenerator[Event, None]:
+        """The events of a request. `conduct` does its work in place of the loop, as a plan does."""
         if not isinstance(ask.text, str) or not ask.text.strip():
             raise ConfigError("the prompt is empty; say what you want done")
-        self.unheard = []
-        return self._runner.events(lambda emit: Request(self, ask, emit).run())
+        self._chat.unheard = []
+        return self._runner.events(lambda emit: Request(self.setup(), self._chat, ask, emit).run(conduct))
 
     def stop(self) -> None:
         """End the running request at once, from any thread."""
@@ -165,7 +168,7 @@ class Agent:
 
     def steer(self, text: str) -> None:
         """Add to the running request. The model sees it at its next step."""
-        self.steering.append(text)
+        self._chat.steering.append(text)
 
     def reset(self) -> None:
         """Forget the conversation, and whatever was allowed "always"."""
@@ -175,22 +178,24 @@ class Agent:
         self.notes_for_model.clear()
 
     def undo(self) -> UndoReport:
+        """Take back the last request's changes."""
         return self._moved(lambda project: project.workspace.undo())
 
     def redo(self) -> UndoReport:
+        """Bring back what was last undone."""
         return self._moved(lambda project: project.workspace.redo())
 
     async def compact(self, emit: Emit = discard) -> None:
         """Shorten the conversation now."""
         self._require_idle()
-        specs = tuple(tool.spec for tool in self.desk.tools) if self.desk else ()
-        frame, budget = Prompt(self.full_system_prompt, (), specs), Budget(self.settings.max_steps)
+        frame = Prompt(system_prompt_of(self.setup(), self._chat), (), tuple(tool.spec for tool in self._project_tools))
+        budget = Budget(self.settings.max_steps)
         await self.conversation.compact(await Caller([self.llm], frame, self.conversation, budget, emit).room())
 
     def close(self) -> None:
         """End background jobs and MCP servers, and close files. The agent stays usable."""
-        if self.desk:
-            self.desk.project.close()
+        if self.project:
+            self.project.close()
         self.extensions.close()
 
     def __enter__(self) -> Self:
@@ -201,90 +206,103 @@ class Agent:
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
         """This agent as a subagent. Each call starts afresh, and only its answer reaches the caller's history."""
-        from sai.agent.subagents import subagent_tool
-
         name = name or (self.pinned.name.lower() if self.pinned else "subagent")
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
             raise ConfigError(f"{name!r} cannot name a tool; use letters, digits, _ and -")
         about = description or (self.pinned.description if self.pinned else "Hand a task to another agent")
-        return subagent_tool(self, name, f"{about.rstrip('.')}. It sees only `task`.")
+        return subagent_tool(self.setup, name, f"{about.rstrip('.')}. It sees only `task`.")
 
     def fork(self, specialist: str | None = None) -> "Agent":
         """The same model, tools, rights and project, with a new and unsaved conversation."""
         fork = copy.copy(self)
-        fork.conversation, fork.steering, fork.notes_for_model, fork.notices = Conversation(), deque(), [], []
+        fork._chat = Chat(Conversation(), self.project)
         fork.on_question = None
         fork._runner = Runner(self._runner.observers)
-        if self.desk:
-            fork.move_to(self.desk.project)
         if specialist:
             fork.choose(specialist)
         return fork
 
-    def take_notices(self, of_instructions: bool = True) -> list[str]:
-        """What the user should hear, and has not yet."""
-        problems = self.desk.instructions.problems if self.desk and of_instructions else []
-        notices = [*self.notices, *problems]
-        self.notices.clear()
-        problems.clear()
-        return notices
+    def setup(self) -> Setup:
+        """The agent's configuration as it is now. Each request takes it once, as it begins."""
+        setup = Setup(
+            self.llm,
+            self.settings,
+            self.rights,
+            self.project,
+            self.models,
+            self.extensions,
+            self.specialists,
+            self.pinned,
+            self.system_prompt,
+            self.on_question,
+        )
+        return setup._replace(delegation=delegation_tools(setup)) if self.delegates else setup
 
-    def move_to(self, project: Project) -> None:
-        self.desk = Desk(project)
+    def take_notices(self) -> list[str]:
+        """The warnings that the user has not yet seen. Any that are not taken come with the next request."""
+        return self._chat.take_notices()
 
     def choose(self, specialist: str | None) -> None:
         """Give every request to this specialist; None goes back to the router."""
-        if specialist and specialist.lower() not in self.specialists:
-            raise ConfigError(f"there is no specialist {specialist!r}; choose from: {', '.join(self.specialists)}")
-        self.pinned: Specialist | None = self.specialists[specialist.lower()] if specialist else None
-
-    @property
-    def project(self) -> Project | None:
-        """The folder, with its workspace and sandbox. None in plain chat."""
-        return self.desk.project if self.desk else None
+        self.pinned: Specialist | None = specialist_named(specialist, self.specialists) if specialist else None
 
     @property
     def tools(self) -> list[Tool]:
         """The project's tools and the user's own."""
-        return [*(self.desk.tools if self.desk else ()), *self.extensions.tools]
+        return [*self._project_tools, *self.extensions.tools]
 
     @property
     def busy(self) -> bool:
+        """Whether a request is running."""
         return self._runner.busy
 
     @property
-    def history(self) -> list[Message]:
-        return list(self.conversation.messages)
+    def conversation(self) -> Conversation:
+        """The messages, and the session that they are saved in."""
+        return self._chat.conversation
 
-    @cached_property
-    def specialists(self) -> dict[str, Specialist]:
-        return load_specialists(self.root)
+    @conversation.setter
+    def conversation(self, conversation: Conversation) -> None:
+        self._chat.conversation = conversation
+
+    @property
+    def notes_for_model(self) -> list[str]:
+        """What the model should learn with the next request, such as that the user ran a command."""
+        return self._chat.notes_for_model
+
+    @notes_for_model.setter
+    def notes_for_model(self, notes: list[str]) -> None:
+        self._chat.notes_for_model = notes
+
+    @property
+    def unheard(self) -> list[str]:
+        """Steering that the last request ended without reading."""
+        return self._chat.unheard
+
+    @property
+    def history(self) -> list[Message]:
+        """The messages so far."""
+        return list(self.conversation.messages)
 
     @property
     def current_specialist(self) -> Specialist | None:
-        name = next((each.agent for each in reversed(self.conversation.messages) if each.agent), None)
-        return self.specialists.get(name.lower()) if name else None
+        """The one who took the latest request."""
+        return self._chat.last_specialist(self.specialists)
 
     @property
     def documents(self) -> "Documents":
+        """The documents that it answers from."""
         return self.extensions.documents
 
     @property
-    def only_reads(self) -> bool:
-        may_edit = (self.rights.allow_edits or self.rights.approve) and not (self.pinned and self.pinned.read_only)
-        return not (self.desk and may_edit) and all(tool.parallel for tool in self.extensions.tools)
-
-    @property
-    def full_system_prompt(self) -> str:
-        return paragraphs(
-            self.desk.system_prompt if self.desk else None, self.extensions.instructions, self.system_prompt
-        )
+    def _project_tools(self) -> list[Tool]:
+        return self._chat.project_context.tools if self._chat.project_context else []
 
     def _moved(self, move: Callable[[Project], UndoReport]) -> UndoReport:
         self._require_idle()
-        if not self.desk:
+        if not self.project:
             raise ConfigError("this agent has no folder, so it has changed no files")
-        if report := move(self.desk.project):
+        if report := move(self.project):
             self.notes_for_model.append(f"[The user did this since your last reply. {report}]")
         return report
 

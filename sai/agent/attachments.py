@@ -2,14 +2,14 @@
 
 import base64
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sai.agent.project import Desk
 from sai.core.errors import ConfigError, ToolError
 from sai.core.events import Emit, Notice
 from sai.core.messages import Image
-from sai.tools.base import ToolContext, ToolOutput
+from sai.tools.base import Tool, ToolContext, ToolOutput
 
 if TYPE_CHECKING:
     from sai.tools.mcp import McpServers
@@ -25,9 +25,9 @@ IMAGE_TYPES = {
 }
 
 
-async def attached(text: str, desk: Desk, context: ToolContext) -> list[ToolOutput]:
+async def attached(text: str, tools: Sequence[Tool], context: ToolContext) -> list[ToolOutput]:
     """Each `@path` or `@"a path"` as `read` shows it. Any other word after an @ is just a word."""
-    read = next(tool for tool in desk.tools if tool.spec.name == "read")
+    read = next(tool for tool in tools if tool.spec.name == "read")
     outputs = []
     for path in _mentions(text):
         try:
@@ -57,6 +57,7 @@ def _mentions(text: str) -> list[str]:
 
 
 def image_from(source: str | Path | Image) -> Image:
+    """Read an image file. Raises ConfigError if it is of another kind, or too large."""
     if isinstance(source, Image):
         return source
     path = Path(source).expanduser()

@@ -58,10 +58,12 @@ class _Waiter:
 
 
 def wait_for(awaitable: Awaitable[T]) -> T:
+    """Its value, for sync code. Ctrl-C cancels it."""
     return _Waiter().wait(awaitable)
 
 
 def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    """Its items, for sync code. Leaving the loop closes it."""
     waiter = _Waiter()
     try:
         while (item := waiter.wait(anext(items, None))) is not None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sai.agent.models import Models
-from sai.agent.project import Desk
+from sai.agent.project_context import ProjectContext
 from sai.config.settings import Settings
 from sai.core.events import Emit
 from sai.core.messages import Json
@@ -21,38 +21,41 @@ if TYPE_CHECKING:
 
 
 class Extensions:
+    """The user's own tools, documents, MCP servers and hooks."""
+
     hooks: "Hooks | None" = None
     mcp: "McpServers | None" = None
 
     def __init__(
         self,
         settings: Settings,
-        desk: Desk | None,
+        context: ProjectContext | None,
         tools: Sequence[Tool | Callable[..., Any]],
         documents: "Sequence[str | Path] | Documents",
         servers: Mapping[str, Json],
         models: Models,
     ) -> None:
         self.tools = [each if isinstance(each, Tool) else _tool_from(each) for each in tools]
-        taken = by_name([*(desk.tools if desk else ()), *self.tools])
+        taken = by_name([*(context.tools if context else ()), *self.tools])
         self._settings = settings
         self._given_documents = documents
         self._models = models
         if servers := {**settings.mcp, **servers}:
             from sai.tools.mcp import McpServers
 
-            self.mcp = McpServers(servers, desk.project.root if desk else None)
-        if desk and settings.hooks:
+            self.mcp = McpServers(servers, context.project.root if context else None)
+        if context and settings.hooks:
             from sai.tools.hooks import Hooks
 
-            self.hooks = Hooks(settings.hooks, desk.project.workspace)
-        if desk and os.environ.get("TAVILY_API_KEY"):
+            self.hooks = Hooks(settings.hooks, context.project.workspace)
+        if context and os.environ.get("TAVILY_API_KEY"):
             from sai.tools.web import web_tools
 
             self.tools += [tool for tool in web_tools() if tool.spec.name not in taken]
 
     @cached_property
     def documents(self) -> "Documents":
+        """The documents to answer from, indexed on first use."""
         from sai.retrieval.documents.library import Documents
 
         if isinstance(self._given_documents, Documents):
@@ -62,6 +65,7 @@ class Extensions:
 
     @property
     def has_documents(self) -> bool:
+        """Whether any were given, or have been added since."""
         return bool(vars(self).get("documents", self._given_documents))
 
     @property
@@ -85,6 +89,7 @@ class Extensions:
         return self.mcp.instructions if self.mcp else ""
 
     def close(self) -> None:
+        """End the MCP servers."""
         if self.mcp:
             self.mcp.close()
 

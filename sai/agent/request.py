@@ -4,96 +4,78 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from sai.agent.attachments import attached, attached_resources
-from sai.agent.briefing import is_small
-from sai.agent.orienting import orientation_for
-from sai.agent.supervisor import Supervisor
+from sai.agent.ask import Ask
+from sai.agent.assignment import Assignment
+from sai.agent.chat import Chat
+from sai.agent.dialogue import Dialogue
+from sai.agent.setup import Setup
 from sai.approval import Gate
 from sai.checks.verdict import Verdict
-from sai.context.caller import Caller
+from sai.checks.verifier import Verifier
 from sai.core.budget import Budget
 from sai.core.errors import LimitReached, ModelError, ModelFault, SaiError
 from sai.core.events import Check, Emit, Notice, Result, StopReason
-from sai.core.messages import Image, Message, Prompt
 from sai.core.secrets.blanking import Secrets
-from sai.core.text import paragraphs
 from sai.core.threads import in_thread
-from sai.intent.router import route
+from sai.intent.router import Route
 from sai.intent.specialists import Specialist
 from sai.llm.llm import LLM
-from sai.loop import Guide, Loop
+from sai.loop import gives_up
+from sai.repair.briefing import Briefing
 from sai.sandbox.secrets import learn_nearby
-from sai.tools.attended import attended_tools
 from sai.tools.base import ToolContext
-from sai.tools.toolbox import Toolbox
-
-if TYPE_CHECKING:
-    from sai.agent.agent import Agent
-    from sai.tools.validation import OutputShape
-
-DOCUMENTS_LIMIT = 16_000
-_LOCKED = " You cannot change files."
-_MAY_HAND_OVER = " Change no file, unless the request turns out to ask for that."
 
 Ending = tuple[StopReason, str | None]
-"""With the error, if there was one."""
+"""Why a request ended, and the error if there was one."""
+
+Conduct = Callable[["Request"], Awaitable[str]]
+"""Does a request's work in place of the loop, within the same rights, budget, undo and verdict. Returns the answer."""
 
 running: ContextVar["Request"] = ContextVar("running")
 """The request that a tool or a step runs under."""
 
 
-class Ask(NamedTuple):
-    """`conduct`, if given, does the work in place of the loop, within the same rights, budget, undo and verdict."""
-
-    text: str
-    images: Sequence[Image] = ()
-    output: "OutputShape | None" = None
-    conduct: Callable[["Request"], Awaitable[str]] | None = None
-
-
 class Request:
     """With a `parent`, it is a subagent's: held to the parent's rights and budget, and part of its changes."""
 
-    def __init__(self, agent: "Agent", ask: Ask, emit: Emit, parent: "Request | None" = None) -> None:
-        self.agent = agent
+    def __init__(self, setup: Setup, chat: Chat, ask: Ask, emit: Emit, parent: "Request | None" = None) -> None:
+        self.setup = setup
+        self.chat = chat
         self.ask = ask
         self.parent = parent
         self.secrets: Secrets = self._shared_secrets()
         self.emit: Emit = lambda event: emit(self.secrets.blanked(event))
-        self.gate: Gate = Gate(agent.rights, parent=parent.gate if parent else None)
+        self.gate: Gate = Gate(setup.rights, parent=parent.gate if parent else None)
         self.budget: Budget = Budget(
-            agent.settings.max_steps, agent.settings.max_cost, parent.budget if parent else None
+            setup.settings.max_steps, setup.settings.max_cost, parent.budget if parent else None
         )
-        self.context = ToolContext("", self.emit, self.gate, self.budget)
-        self.specialist: Specialist | None = None
-        self.supervisor: Supervisor | None = None
+        self.assignment: Assignment | None = None
         self.answer = ""
-        self.output: Any = None
-        self.fault: ModelFault | Literal["cut_off"] | None = None
         self.verdict: Verdict | None = None
         """Without a project of its own, a request answers for its subagents' verdicts and changes."""
         self.changed: list[str] = []
-        self._judges = bool(agent.desk) and not (parent and parent.project_holder)
+        self._specialist: Specialist | None = None
+        self._output: Any = None
+        self._fault: ModelFault | Literal["cut_off"] | None = None
+        # Only the outermost request in a project has an entry in the undo history, and a verdict.
+        self._own_project = None if parent and parent.project_holder else setup.project
 
     @property
     def project_holder(self) -> "Request | None":
         """This request or the nearest above it that works in a project."""
-        return self if self.agent.desk else self.parent and self.parent.project_holder
+        return self if self.setup.project else self.parent and self.parent.project_holder
 
-    @property
-    def _users_words(self) -> str:
-        return self.parent._users_words if self.parent else self.ask.text
-
-    async def run(self) -> Result:
+    async def run(self, conduct: Conduct | None = None) -> Result:
+        """Whatever goes wrong is reported in the Result. Cancelling it stops the work."""
         token = running.set(self)
         try:
             with ExitStack() as tidy:
                 await self._learn_secrets()
                 self._begin(tidy)
-                ending = await self._work_in_time()
-                if (hooks := self.agent.extensions.hooks) and not self.parent:
+                ending = await self._work_in_time(conduct)
+                if (hooks := self.setup.extensions.hooks) and not self.parent:
                     await hooks.at_end(self.answer, ending[0], self.emit)
         except asyncio.CancelledError:
             if self.parent:
@@ -103,179 +85,132 @@ class Request:
             return self._result(*_ending_by(error))
         finally:
             running.reset(token)
-            steering = self.agent.steering
-            self.agent.unheard = [steering.popleft() for _ in range(len(steering))]
+            steering = self.chat.steering
+            self.chat.unheard = [steering.popleft() for _ in range(len(steering))]
         return self._result(*ending)
 
+    async def judge(self) -> Verdict | None:
+        """Take the verdict on the work so far. It is the result's, unless another is taken later."""
+        if self.assignment:
+            self.verdict = await self.assignment.verdict(self.answer)
+        return self.verdict if self.assignment else None
+
+    @property
+    def _users_words(self) -> str:
+        return self.parent._users_words if self.parent else self.ask.text
+
     def _shared_secrets(self) -> Secrets:
-        if self.agent.desk:
-            return self.agent.desk.project.policy.secrets
-        return self.parent.secrets if self.parent else self.agent.conversation.secrets
+        if self.setup.project:
+            return self.setup.project.policy.secrets
+        return self.parent.secrets if self.parent else self.chat.conversation.secrets
 
     async def _learn_secrets(self) -> None:
         """Before any text is sent or stored. The user's own words may hold one, from a pipe or a paste."""
-        self.agent.conversation.secrets = self.secrets
+        self.chat.conversation.secrets = self.secrets
         self.secrets.add_environment()
-        if self._judges and self.agent.desk:
-            await in_thread(learn_nearby, self.agent.desk.project.policy)
+        if self._own_project:
+            await in_thread(learn_nearby, self._own_project.policy)
         self.ask = self.ask._replace(text=self.secrets.blank(self.ask.text))
 
     def _begin(self, tidy: ExitStack) -> None:
-        conversation = self.agent.conversation
+        conversation = self.chat.conversation
         conversation.open()
         tidy.callback(conversation.release)
         conversation.answer_open_calls()
-        tidy.callback(self._close_history)
-        if self._judges and self.agent.desk:
-            workspace = self.agent.desk.project.workspace
+        tidy.callback(self.chat.close_history)
+        if self._own_project:
+            workspace = self._own_project.workspace
             workspace.begin(self.ask.text)
             tidy.callback(workspace.end)
             tidy.callback(lambda: self.changed.extend(change.path for change in workspace.changes()))
 
-    async def _work_in_time(self) -> Ending:
-        seconds = self.agent.settings.timeout
+    async def _work_in_time(self, conduct: Conduct | None) -> Ending:
+        seconds = self.setup.settings.timeout
         try:
             async with asyncio.timeout(seconds) as deadline:
-                await self._work()
+                await self._work(conduct)
         except Exception as error:
             if isinstance(error, ModelError):
-                self.fault = error.kind
+                self._fault = error.kind
             if isinstance(error, TimeoutError) and deadline.expired():
                 return "limit", f"reached the time limit of {seconds:g} s; raise it with --timeout"
             return _ending_by(error)
         return self._ending()
 
-    async def _work(self) -> None:
+    async def _work(self, conduct: Conduct | None) -> None:
         await self._pass_on_notices()
-        await self._assign()
+        if self.setup.project or self.setup.pinned:
+            route = self._route(is_conducted=bool(conduct))
+            self._specialist = route.specialist
+            self.gate.read_only = route.specialist.name if route.read_only else ""
+            if not conduct:
+                await self.emit(Notice("agent", route.specialist.name))
+            self._assign(route, self._verifier())
+        if conduct:
+            await self._answer_with(conduct(self))
+        else:
+            await self._answer_with(self._converse(self.setup.models_for(self._specialist)))
+
+    async def _answer_with(self, work: Awaitable[str]) -> None:
         try:
-            self.answer = await (self.ask.conduct(self) if self.ask.conduct else self._converse())
+            self.answer = await work
         except LimitReached:
-            if self.supervisor:  # The work so far still deserves its verdict.
-                self.verdict = await self.supervisor.verdict()
+            await self.judge()  # The work so far still deserves its verdict.
             raise
-        if self.supervisor:
-            self.specialist = self.supervisor.route.specialist
-            self.verdict = await self.supervisor.verdict()
+        if self.assignment:
+            self._specialist = self.assignment.route.specialist
+        await self.judge()
 
     async def _pass_on_notices(self) -> None:
-        for notice in self.agent.take_notices(of_instructions=not self.parent):
+        for notice in self.chat.take_notices(of_instructions=not self.parent):
             await self.emit(Notice("warning", notice))
 
-    async def _assign(self) -> None:
-        """Choose the specialist, and in a project the supervisor."""
-        agent, desk = self.agent, self.agent.desk
-        if not (desk or agent.pinned):
-            return
-        chosen = route(self.ask.text, agent.specialists, agent.current_specialist)
-        if agent.pinned:
-            chosen = chosen.given_to(agent.pinned)
-        elif self.ask.conduct:
-            chosen = chosen.given_to(agent.specialists["coder"])
-        if self.ask.output and not chosen.change:  # A reply that must fit a schema cannot say that none was wanted.
-            chosen = chosen._replace(wants="answer")
-        if agent.rights.plan_only:
-            chosen = chosen.given_to(chosen.specialist if chosen.specialist.read_only else agent.specialists["planner"])
-        self.specialist = chosen.specialist
-        self.gate.read_only = chosen.specialist.name if chosen.read_only else ""
-        if not self.ask.conduct:
-            await self.emit(Notice("agent", chosen.specialist.name))
-        if desk:
-            if self.parent and self.parent.supervisor:
-                verifier = self.parent.supervisor.verifier
-            else:
-                verifier = None if self.gate.read_only else desk.project.verifier(agent.settings, self.gate.may_edit)
-            self.supervisor = Supervisor(desk, verifier, self.ask.text, chosen, self.gate, self.emit, self._judges)
+    def _route(self, is_conducted: bool) -> Route:
+        setup = self.setup
+        route = setup.route_for(self.ask.text, self.chat.last_specialist(setup.specialists))
+        if is_conducted and not setup.pinned:
+            route = route.given_to(setup.specialists["coder"])
+        if self.ask.output and not route.change:  # A reply that must fit a schema cannot say that none was wanted.
+            route = route._replace(wants="answer")
+        if setup.rights.plan_only:
+            route = route.given_to(route.specialist if route.specialist.read_only else setup.specialists["planner"])
+        return route
 
-    async def _converse(self) -> str:
-        agent, shape = self.agent, self.ask.output
-        built_in = agent.desk.tools if agent.desk else []
-        if agent.delegates:
-            from sai.agent.subagents import delegation_tools
+    def _verifier(self) -> Verifier | None:
+        """A subagent shares its parent's, and so the runs that were already made."""
+        if self.parent and self.parent.assignment:
+            return self.parent.assignment.verifier
+        if self.gate.read_only or not self.setup.project:
+            return None
+        return self.setup.project.verifier(self.setup.settings, self.gate.may_edit)
 
-            built_in = [*built_in, *delegation_tools(agent)]
-        models = agent.models.for_specialist(agent.llm, self.specialist)
-        tools = await agent.extensions.added_to(built_in, self.emit)
-        if agent.desk or agent.on_question:
-            # A small model is only confused by more tools.
-            answerer = agent.on_question if agent.on_question and not await is_small(models[0]) else None
-            taken = {tool.spec.name for tool in tools}
-            tools += [tool for tool in attended_tools(answerer) if tool.spec.name not in taken]
-        toolbox = Toolbox(tools, self.context)
-        frame = Prompt(agent.full_system_prompt, (), toolbox.specs, shape.schema if shape else None)
-        caller = Caller(models, frame, agent.conversation, self.budget, self.emit)
-        agent.conversation.add(await self._opening(models[0]))
-        agent.notes_for_model = []
-        loop = Loop(caller, toolbox, self.supervisor or Guide(), agent.steering, shape)
+    def _assign(self, route: Route, verifier: Verifier | None) -> None:
+        if given := self.chat.project_context:
+            briefing = Briefing(given.project.workspace, given.instructions, given.rules, self.ask.text, self.emit)
+            self.assignment = Assignment(route, briefing, verifier, self.gate, is_judged=bool(self._own_project))
+
+    async def _converse(self, models: Sequence[LLM]) -> str:
+        context = ToolContext("", self.emit, self.gate, self.budget)
+        dialogue = Dialogue(self.setup, self.chat, self.ask, context, self._users_words)
         try:
-            answer = await loop.run()
-        except ModelError as error:
-            if error.kind in ("bad_request", "refusal"):
-                agent.conversation.withdraw()
-            raise
+            answer = await dialogue.run(models, self._specialist, self.assignment)
         finally:
-            self.fault = "cut_off" if loop.cut_off else None
-        self.output = loop.output
+            self._fault = "cut_off" if dialogue.loop.cut_off else None
+        self._output = dialogue.loop.output
         await self._pass_on_notices()  # Those of a subfolder's instructions.
         return answer
 
-    async def _opening(self, llm: LLM) -> Message:
-        """Guidance and evidence go here, not in the system prompt, which must not change as specialists do."""
-        agent, ask, desk, specialist = self.agent, self.ask, self.agent.desk, self.specialist
-        parts = list(agent.notes_for_model)
-        images, guidance = list(ask.images), self._new_guidance()
-        parts.append(guidance)
-        if desk and self.supervisor:
-            desk.instructions.reset()
-            agent.conversation.on_compaction = desk.instructions.reset
-            for output in await attached(ask.text, desk, self.context):
-                parts.append(output.text)
-                images += output.images
-            evidence = await self.supervisor.evidence(llm, agent.extensions)
-            parts += [await orientation_for(agent, self.supervisor), evidence]
-        if servers := agent.extensions.mcp:
-            for output in await attached_resources(ask.text, self._users_words, servers, self.emit):
-                parts.append(output.text)
-                images += output.images
-        if agent.extensions.has_documents:
-            from sai.tools.documents import passages_for
-
-            window = (await llm.describe()).window
-            room = min(DOCUMENTS_LIMIT, (window or DOCUMENTS_LIMIT) - len(ask.text))
-            parts.append(await passages_for(agent.documents, ask.text, room, self.emit))
-        content = paragraphs(*parts, ask.text, ask.output.instruction if ask.output else None)
-        name = specialist.name if specialist else ""
-        message = Message("user", content, images=tuple(images), request=ask.text, agent=name, guidance=guidance)
-        return message._replace(undo_id=desk.project.workspace.request.id if desk else "")
-
-    def _new_guidance(self) -> str:
-        """Empty if the model was last told the same. A reader's rights may differ from one request to the next."""
-        specialist, messages = self.specialist, self.agent.conversation.messages
-        if not specialist:
-            return ""
-        rights = _LOCKED if self.gate.read_only else _MAY_HAND_OVER if specialist.read_only else ""
-        guidance = f"Act as the {specialist.name}.{rights} {specialist.guidance}".strip()
-        last = next((each.guidance for each in reversed(messages) if each.guidance), guidance)
-        is_known = specialist == self.agent.current_specialist and (last == guidance or not specialist.read_only)
-        return "" if is_known else guidance
-
-    def _close_history(self) -> None:
-        """However the request ended, the next one finds a conversation that any provider accepts."""
-        conversation = self.agent.conversation
-        conversation.answer_open_calls()
-        if conversation.messages and conversation.messages[-1].role != "assistant":
-            conversation.add(Message("assistant", "[This request ended before I could finish.]"))
-
     def _ending(self) -> Ending:
-        changed = self.changed or (self.supervisor and self.supervisor.workspace.changes())
-        passed = self.verdict and self.verdict.check.status == "passed"
-        if self.gate.declined and not (changed and passed):
+        verdict = self.verdict
+        changed = self.changed or (self.assignment and self.assignment.workspace.changes())
+        has_passing_work = changed and verdict and verdict.check.status == "passed"
+        if self.gate.declined and not has_passing_work:
             return "declined", None
-        if self.verdict and self.verdict.blamed:
+        if verdict and verdict.blamed:
             return "check_failed", None
-        if self.supervisor and self.supervisor.gave_up and not (changed and passed):
+        if self.assignment and gives_up(self.answer) and not has_passing_work:
             return "error", "the model gave up; its answer says why"
-        if self.verdict and self.verdict.undecided:
+        if verdict and verdict.undecided:
             return "unverified", None
         return "done", None
 
@@ -284,17 +219,17 @@ class Request:
         result = Result(
             answer=self.answer,
             stop_reason=stop_reason,
-            output=self.output,
-            agent=self.specialist.name if self.specialist else None,
+            output=self._output,
+            agent=self._specialist.name if self._specialist else None,
             declined=list(self.gate.declined),
             models=list(self.budget.models),
             usage=self.budget.usage,
             cost=self.budget.cost,
             changed_files=sorted(set(self.changed)),
             check=self.verdict.check if self.verdict else cut_short,
-            session=self.agent.conversation.name,
+            session=self.chat.conversation.name,
             error=error,
-            fault=self.fault,
+            fault=self._fault,
         )
         return self.secrets.blanked(result)
 

@@ -25,9 +25,11 @@ class Runner:
 
     @property
     def busy(self) -> bool:
+        """Whether work is running."""
         return self._task is not None and not self._task.done()
 
     def stop(self) -> None:
+        """Cancel the work, from any thread."""
         self._stops += 1
         if task := self._task:
             with suppress(RuntimeError):  # Its loop has closed.
@@ -104,6 +106,7 @@ class Runner:
 
 
 async def last_of(events: AsyncGenerator[Event, None]) -> Result:
+    """Read the events to their end, and return the Result."""
     async for event in events:
         last = event
     assert isinstance(last, Result)

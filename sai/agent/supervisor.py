@@ -1,229 +1,200 @@
-"""Guiding the loop through work in a project: which way of working suits the model, and sai's own verdict."""
+"""Tool use in a project: evidence first, a failing check sent back, and the switch to short attempts."""
 
 import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from sai.agent.briefing import Briefing
+from sai.agent.assignment import Assignment
 from sai.agent.extensions import Extensions
-from sai.agent.idleness import QUESTION, Idleness
-from sai.agent.project import GIVE_UP, Desk
-from sai.approval import Gate
-from sai.checks.verdict import Verdict, undecided
-from sai.checks.verifier import Verifier
-from sai.code.test_files import is_test_path
-from sai.core.events import Check, Emit, Notice
-from sai.core.messages import Message, Prompt, Reply
+from sai.agent.idleness import QUESTION
+from sai.agent.project import Project
+from sai.agent.tool_use import ToolUse
+from sai.context.caller import Caller
+from sai.core.events import Notice
+from sai.core.messages import Message, Reply
 from sai.core.text import paragraphs
-from sai.intent.router import Route
 from sai.intent.specialists import Specialist
-from sai.intent.targets import aim_of, is_about_the_branch
+from sai.intent.targets import is_about_the_branch
 from sai.llm.llm import LLM
-from sai.loop import Guide, Next
+from sai.loop import GIVE_UP, Guide, Next, gives_up
+from sai.repair.replies import may_hold_edits, with_writes, without_tests
 from sai.tools.git_diff import working_diff
-from sai.tools.text_calls import new_call
-from sai.workspace.mark import Mark
+from sai.tools.toolbox import Toolbox
 
 if TYPE_CHECKING:
-    from sai.agent.attempts import Attempts
+    from sai.repair.attempts import Attempts
 
 ROUNDS = 3
 """How often a failing check goes back to the model."""
 FUMBLES_TO_SWITCH = 3
+FILES_SHOWN = 100
 _IN_CODE_BLOCKS = "To change or create a file, give its name, then only its new or changed functions in a code block."
 _HONEST_WAY_OUT = f"If you cannot fix it, or the test is wrong, leave the tests alone and reply {GIVE_UP} and why."
 
 
-class Supervisor(Guide):
-    """`judges` is false for a subagent, whose parent gives the verdict on all the work."""
+class Supervisor(ToolUse):
+    """The guide of a request in a project. It gives way to `Attempts` if the model cannot repair with tools."""
 
-    def __init__(
-        self, desk: Desk, verifier: Verifier | None, request: str, route: Route, gate: Gate, emit: Emit, judges: bool
-    ) -> None:
-        self.workspace = desk.project.workspace
-        self.briefing = Briefing(desk, request, emit)
-        self.verifier = verifier
-        if verifier and judges:
-            verifier.trials.gate = gate
-        self.route = route
-        self.gate = gate
-        self.emit = emit
-        self.judges = judges
-        self.at_work = route.change and not route.read_only
-        self._idleness = Idleness(route.wants)
-        self.gave_up = False
-        self.excuses_nothing = False
-        """Old failures count too, since they may be an earlier part of the same work."""
-        self._start = Mark(self.workspace)
+    def __init__(self, caller: Caller, toolbox: Toolbox, project: Project, assignment: Assignment) -> None:
+        super().__init__(caller, toolbox)
+        self.project = project
+        self.assignment = assignment
+        self.briefing = assignment.briefing
         self._attempts: Attempts | None = None
-        self._rounds = self._fumbles = 0
+        self._rounds = 0
+        self._fumbles = 0
         self._took_code_blocks = False
 
     async def evidence(self, llm: LLM, extensions: Extensions) -> str:
         """What the first message should hold beside the request."""
-        briefing, report = self.briefing, ""
+        assignment, briefing = self.assignment, self.briefing
         await briefing.size_up(llm)
-        if self.route.specialist.wants_diff:
-            report = await self._diff_to_review(llm)
-        elif self._repairing and self.verifier and self.verifier.command:
-            report = await briefing.first_run(self.verifier)
-        if self.at_work and self.gate.may_edit:  # While the model thinks, and not before it has been asked.
-            asyncio.get_running_loop().call_later(0.2, briefing.desk.project.sandbox.warm_up)
+        report = await self._report(llm)
+        if assignment.wants_change and assignment.gate.may_edit:
+            # The sandbox gets ready while the model thinks. The delay lets the request go out first.
+            asyncio.get_running_loop().call_later(0.2, self.project.sandbox.warm_up)
         if briefing.small:
-            await self._switch_to_attempts()
+            await self._begin_attempts()
         if not briefing.small or extensions.extends_reach:
             return paragraphs(report, await briefing.code() if briefing.failure else "")
         # A small model that has what it needs does better without tools, so it gets them only if that fails.
-        if not self.at_work and extensions.has_documents:
-            self.offers_tools = False
+        if assignment.wants_change:
+            self._offers_tools = False
+            return paragraphs(report, await briefing.code(), _IN_CODE_BLOCKS)
+        if extensions.has_documents:
+            self._offers_tools = False
             return report
         shown = paragraphs(report, await briefing.code())
-        self.offers_tools = not (self.at_work or (shown and self.route.specialist.read_only))
-        return paragraphs(shown, _IN_CODE_BLOCKS if self.at_work else "")
+        self._offers_tools = not (shown and assignment.route.specialist.read_only)
+        return shown
 
-    async def without_tools(self) -> str:
-        briefing = self.briefing
-        code = "" if briefing.paths else await briefing.code()
-        briefing.small = True
-        await self._switch_to_attempts()
-        files = "\n".join(self.workspace.files()[:100])
-        how = _IN_CODE_BLOCKS if self.at_work else ""
-        return paragraphs("You have no tools. The project's files:", files, code, how, briefing.request)
+    def successor(self) -> Guide:
+        """The attempts, if they have just begun."""
+        attempts, self._attempts = self._attempts, None
+        return attempts.successor() if attempts else self
 
     def hear(self, steering: str) -> None:
-        self.briefing.request = paragraphs(self.briefing.request, steering)
+        """The verdict and any later attempt go by the whole request."""
+        self.briefing.add_to_request(steering)
 
-    def aside(self) -> Prompt | None:
-        return self._attempts.prompt() if self._attempts else None
-
-    async def interpret(self, reply: Reply) -> Message:
+    async def ask(self) -> Reply | None:
         """Code counts as an edit where the model should have made a change, has not, and has not given up."""
-        message, briefing = reply.message, self.briefing
-        self.gave_up = not message.calls and message.content.lstrip("*# \n").startswith(GIVE_UP.rstrip(":"))
+        reply, briefing = await super().ask(), self.briefing
         self._took_code_blocks = False
-        expected = self._attempts or (self._is_idle and (briefing.small or briefing.failure))
-        if message.calls or self.gave_up or reply.finish == "length" or not expected:
-            return message
-        if self._attempts:
-            found = self._attempts.edits_in(message.content)
-        else:
-            from sai.repair.code_blocks import edits_from
+        expects_code = self.assignment.is_idle and (briefing.small or briefing.failure)
+        if not (reply and expects_code and may_hold_edits(reply)):
+            return reply
+        from sai.repair.code_blocks import edits_from
 
-            found = edits_from(message.content, self.workspace, briefing.paths)
-        edits = {path: text for path, text in found.items() if not (briefing.failure and is_test_path(path))}
-        if edits:
-            self._took_code_blocks = True
-            await self._switch_to_attempts()
-        if edits and self._attempts and self.gate.may_edit and not await self._attempts.is_worth_writing(edits):
-            return message
-        calls = (new_call("write", {"path": path, "content": text}) for path, text in edits.items())
-        return message._replace(calls=tuple(calls))
+        edits = edits_from(reply.message.content, briefing.workspace, briefing.paths)
+        if briefing.failure:
+            edits = without_tests(edits)
+        if not edits:
+            return reply
+        self._took_code_blocks = True
+        await self._begin_attempts()
+        return await self._attempts.try_out(reply, edits) if self._attempts else with_writes(reply, edits)
 
-    async def review(self, message: Message, results: Sequence[Message], stale: bool) -> Next:
-        if self._attempts:
-            if self.gave_up or self.gate.declined:
-                answer: str | None = message.content if self.gave_up else "The change was refused, so I stopped."
-            else:
-                answer = await self._attempts.judge(message.content, any(not each.is_error for each in results))
-            self._attempts = None if answer else self._attempts
-            return Next(answer)
-        self._idleness.note(message)
-        if self.route.specialist.read_only and self.route.editor and self._start.changes():
-            return await self._hand_over(self.route.editor)
-        withheld, self.offers_tools = not self.offers_tools, True
-        if withheld and self._is_idle and not (message.calls or self.gave_up):
+    async def _decide(self, message: Message, results: Sequence[Message]) -> Next:
+        assignment, route = self.assignment, self.assignment.route
+        if self._attempts:  # This reply's code was the first attempt.
+            return await self._attempts.review(message, results)
+        assignment.idleness.note(message)
+        if route.specialist.read_only and route.editor and assignment.has_changes:
+            return await self._hand_over(route.editor)
+        had_tools, self._offers_tools = self._offers_tools, True
+        if not had_tools and assignment.is_idle and not (message.calls or gives_up(message.content)):
             return Next(feedback="That changed no file. Make the change now, with your tools.")
-        # A command that fails is ordinary debugging; any other failed call is a model that cannot work the tools.
-        pairs = zip(message.calls, results, strict=True)
-        fumbled = bool(results) and all(result.is_error and call.name != "bash" for call, result in pairs)
+        fumbled = _is_fumble(message, results)
         if message.calls and (fumbled or not self._took_code_blocks):
             self._fumbles = self._fumbles + 1 if fumbled else 0
-            if stale or self._fumbles >= FUMBLES_TO_SWITCH:
-                await self._switch_to_attempts()
+            if self._is_repeating or self._fumbles >= FUMBLES_TO_SWITCH:
+                await self._begin_attempts()
             return Next()
         return await self._conclude(message.content)
 
-    async def verdict(self) -> Verdict | None:
-        """None when there is nothing to check. The same files are never checked twice."""
-        changed = bool(self.workspace.changes())
-        if not self.judges or not (changed or self._repairing or self._idles_unseen):
-            return None
-        verdict = Verdict(Check(None, "unverified", "the check is turned off"))
-        if self.verifier:
-            aim = aim_of(self.briefing.request, self._repairing)
-            if self.excuses_nothing:
-                aim = aim._replace(targets=lambda failing: failing)
-            verdict = await self.verifier.judge(aim, self.gate.reviewed, None if changed else self.briefing.patience)
-        if self._idles_unseen and not verdict.blamed:
-            why = "a change was asked for, and no file changed"
-            return undecided(verdict.check.command, why).noting(verdict.check.detail if verdict.undecided else "")
-        return verdict
+    async def _without_tools(self) -> str:
+        briefing = self.briefing
+        code = "" if briefing.paths else await briefing.code()
+        briefing.small = True
+        await self._begin_attempts()
+        files = "\n".join(briefing.workspace.files()[:FILES_SHOWN])
+        how = _IN_CODE_BLOCKS if self.assignment.wants_change else ""
+        return paragraphs("You have no tools. The project's files:", files, code, how, briefing.request)
 
     @property
-    def _repairing(self) -> bool:
-        return self.route.repair and self.at_work
+    def _expects_action(self) -> bool:
+        return self.assignment.wants_change
 
-    @property
-    def _is_idle(self) -> bool:
-        return self.at_work and not self.gate.declined and not self._start.changes()
-
-    @property
-    def _ends_unseen_and_unchanged(self) -> bool:
-        """Edits are allowed and none was made, and only the exit code will tell anyone."""
-        is_unattended = self.judges and self.gate.may_edit and not self.gate.rights.approve
-        return is_unattended and not self.gate.declined and not self._start.changes()
-
-    @property
-    def _idles_unseen(self) -> bool:
-        return self._ends_unseen_and_unchanged and self._idleness.counts and not self.gave_up
+    async def _report(self, llm: LLM) -> str:
+        """The diff for a review, or the check's first run for a repair."""
+        assignment, verifier = self.assignment, self.assignment.verifier
+        if assignment.route.specialist.wants_diff:
+            return await self._diff_to_review(llm)
+        if assignment.is_repair and verifier and verifier.command:
+            return await self.briefing.first_run(verifier)
+        return ""
 
     async def _diff_to_review(self, llm: LLM) -> str:
-        project = self.briefing.desk.project
         if not is_about_the_branch(self.briefing.request):
-            return await working_diff(project.sandbox)
+            return await working_diff(self.project.sandbox)
         from sai.agent.branch import evidence_on_branch
 
-        return await evidence_on_branch(project, llm, self.emit)
+        return await evidence_on_branch(self.project, llm, self.emit)
 
     async def _hand_over(self, editor: Specialist) -> Next:
         """A reader who was only guessed at has made a change, and the gate has let it through."""
-        self.route = self.route._replace(specialist=editor, wants="change")
-        self.at_work = self.offers_tools = True
+        self.assignment.hand_over(editor)
+        self._offers_tools = True
         await self.emit(Notice("agent", editor.name))
         return Next(feedback=f"From here on, act as the {editor.name}. {editor.guidance}")
 
-    async def _conclude(self, reply: str) -> Next:
+    async def _conclude(self, answer: str) -> Next:
         """The model has finished."""
-        if self._ends_unseen_and_unchanged and not self.gave_up:
-            if self._idleness.should_ask(reply):
+        assignment = self.assignment
+        if assignment.is_unchanged_and_unwatched and not gives_up(answer):
+            if assignment.idleness.should_ask(answer):
                 return Next(feedback=QUESTION)
-            reply = self._idleness.answer_after(reply)
-        if again := await self._send_back():
+            answer = assignment.idleness.answer_after(answer)
+        if again := await self._send_back(answer):
             return again
-        if self._is_idle and not self._repairing:
+        if assignment.is_idle and not assignment.is_repair:
             await self.emit(Notice("warning", "No file was changed."))
-        return Next(reply)
+        return Next(answer)
 
-    async def _send_back(self) -> Next | None:
-        # With no change made, a red suite is the model's business only in a repair.
-        is_untouched = not self._start.changes() and (self.gate.declined or not self._repairing)
-        blocked = self.gave_up or not self.gate.may_edit or is_untouched
-        verdict = None if blocked or self._rounds == ROUNDS else await self.verdict()
+    async def _send_back(self, answer: str) -> Next | None:
+        if not self._may_go_back(answer) or self._rounds == ROUNDS:
+            return None
+        verdict = await self.assignment.verdict(answer)
         if not verdict or not verdict.blamed:
             return None
         self._rounds += 1
         await self.emit(Notice("check", f"{verdict.check}; back to the model ({self._rounds} of {ROUNDS})"))
         if self._rounds > 1:  # It was shown the failure twice, and may only be able to talk about it.
-            await self._switch_to_attempts()
+            await self._begin_attempts()
         return Next(feedback=f"{verdict.feedback}\n{_HONEST_WAY_OUT}")
 
-    async def _switch_to_attempts(self) -> None:
-        """Only for a failing check, and only while there is no work that an attempt could spoil."""
-        if self._attempts or not (self.verifier and self.briefing.failure and self._is_idle):
-            return
-        from sai.agent.attempts import Attempts
+    def _may_go_back(self, answer: str) -> bool:
+        assignment = self.assignment
+        if gives_up(answer) or not assignment.gate.may_edit:
+            return False
+        # With no change made, a red suite is the model's business only in a repair.
+        return assignment.has_changes or (assignment.is_repair and not assignment.gate.declined)
 
-        attempts = Attempts(self.briefing, self.verifier)
-        if await attempts.aim_at(self.briefing.failure, self.briefing.heat):
+    async def _begin_attempts(self) -> None:
+        """Only for a failing check, and only while there is no work that an attempt could spoil."""
+        verifier, failure = self.assignment.verifier, self.briefing.failure
+        if not (verifier and failure and self.assignment.is_idle):
+            return
+        from sai.repair.attempts import Attempts
+
+        attempts = Attempts(self.caller, self.briefing, verifier, self.assignment.gate, afterwards=self)
+        if await attempts.aim_at(failure, self.briefing.heat):
             self._attempts = attempts
             await self.emit(Notice("check", "Working in short attempts, each tested before it is written."))
+
+
+def _is_fumble(message: Message, results: Sequence[Message]) -> bool:
+    """Whether every call failed as if the model could not work the tools. A failing command is only debugging."""
+    pairs = zip(message.calls, results, strict=True)
+    return bool(results) and all(result.is_error and call.name != "bash" for call, result in pairs)

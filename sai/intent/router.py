@@ -172,7 +172,7 @@ class _Rules:
         return next((each for each in self.readers if wanted[-1] in each.products), None)
 
     def _change(self, order: _Ask, everything: Sequence[str], healer: Specialist | None) -> Route:
-        """A specialist's own verb decides. After Coder's verbs, or a mender's, what they act on does."""
+        """A specialist's own verb decides. After Coder's verbs, or Debugger's, what they act on does."""
         owner = order.owner or self.coder
         if owner is not self.coder and not owner.symptoms:
             return Route(owner, "change")

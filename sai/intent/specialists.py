@@ -30,6 +30,8 @@ _KINDS = {
 
 
 class Specialist(NamedTuple):
+    """A role: its guidance, its rights, and the words that send a request to it."""
+
     name: str
     description: str = ""
     guidance: str = ""

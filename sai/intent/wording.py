@@ -21,6 +21,8 @@ _LIST_ITEM = re.compile(r"\s{0,4}(?:[-*]|\d\d?[.)]) \w")
 
 
 class Clause(NamedTuple):
+    """Part of a sentence, as plain words."""
+
     words: list[str]
     joined: bool
     """It continues a sentence."""
@@ -63,6 +65,7 @@ def own_words(request: str) -> tuple[str, str]:
 
 
 def clauses(text: str) -> Iterator[Clause]:
+    """The text in lower case, cut at punctuation and at words such as "and" and "then"."""
     parts: list[list[str]] = [[]]
     for token in [*_TOKEN.findall(_folded(text)), "."]:
         if token in _STOPS:

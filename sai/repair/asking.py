@@ -39,7 +39,7 @@ FOR_LONG = (FIX_LINE, FIX_LINE, FIX_LINE, DIAGNOSE)
 
 
 class Suspect(NamedTuple):
-    """One line of a function, all of it, or with neither the whole excerpt."""
+    """What one attempt is about: a line if `line` is set, else a function, else the whole excerpt."""
 
     excerpt: Excerpt
     function: str | None = None
@@ -47,6 +47,7 @@ class Suspect(NamedTuple):
 
     @property
     def line_text(self) -> str:
+        """The suspect line, or nothing if the suspect is more than one line."""
         return self.excerpt.text.split("\n")[self.line - self.excerpt.start].strip() if self.line else ""
 
     def blanked(self) -> str | None:
@@ -54,6 +55,7 @@ class Suspect(NamedTuple):
         return self.function and without_body(self.excerpt.path, self.excerpt.text, self.function)
 
     def approach(self, tries: int) -> Approach:
+        """How to ask, after this many tries at the same suspect."""
         if self.line:
             return FOR_LINE[tries % len(FOR_LINE)]
         body_lines = self.excerpt.text.count("\n") - (self.blanked() or "").count("\n")

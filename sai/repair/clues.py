@@ -34,6 +34,8 @@ Heat = Mapping[tuple[str, int], float]
 
 
 class Frame(NamedTuple):
+    """A line of the project, and the definition that holds it."""
+
     place: Place
     line: int
 
@@ -77,6 +79,7 @@ def place_at(source: Source, line: int) -> Place:
 
 
 def paths_in(request: str) -> list[str]:
+    """The words of a request that look like the names of files."""
     return list(dict.fromkeys(re.findall(r"(?<![\w./-])[\w./-]+\.[A-Za-z]\w*", request[:4_000])))[:20]
 
 

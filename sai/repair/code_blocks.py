@@ -57,7 +57,7 @@ def line_edit(reply: str, workspace: Workspace, path: str, within: Sequence[int]
     lines = text.split("\n")
 
     def likeness(start: int) -> float:
-        """That of the least alike pair, so that no line is overwritten by an unrelated one."""
+        """The likeness of the least alike pair of lines, so that no line is overwritten by an unrelated one."""
         pairs = zip_longest(lines[start : start + len(new)], new, fillvalue="")
         return min(SequenceMatcher(None, old.strip(), each.strip()).ratio() for old, each in pairs)
 

@@ -35,6 +35,7 @@ class Excerpt(NamedTuple):
 
     @property
     def focus(self) -> str | None:
+        """The likeliest of its functions."""
         return self.functions[0] if self.functions else None
 
 
@@ -72,6 +73,7 @@ def gather(
 
 
 def render(excerpts: Iterable[Excerpt]) -> str:
+    """Each excerpt as a code block under its path."""
     return "\n\n".join(map(_rendered, excerpts))
 
 

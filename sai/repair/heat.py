@@ -20,6 +20,7 @@ export PYTHONPATH="$plugins${{PYTHONPATH:+:}}$PYTHONPATH"
 
 
 def can_trace(failure: CheckRun) -> bool:
+    """Whether pytest named the failing tests."""
     return not failure.problem and any(".py::" in name for name in failure.failing)
 
 

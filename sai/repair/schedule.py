@@ -18,7 +18,7 @@ _LINE_RANKS = ((0, 0, 1, 1, 2), (0, 2, 3, 3, 4, 4, 1), (5, 6, 7, 0, 2), (8, 9, 5
 
 
 def schedule(workspace: Workspace, failure: str, request: str, heat: Heat) -> list[Suspect]:
-    """Empty if the failure points to no code."""
+    """The suspect of each attempt, in order. Empty if the failure points to no code."""
     sources = Sources(workspace)
     found = gather(sources, failure, request, SMALL_LIMIT, is_test_path, heat)
     functions = [Suspect(each, name) for each in found if not each.is_test for name in each.functions or (None,)]

@@ -22,20 +22,25 @@ _BARE = "Bare_"
 
 
 class Piece(NamedTuple):
+    """One definition, with its syntax tree and its lines."""
+
     about: Definition
     node: "Node"
     lines: list[str]
 
     @property
     def text(self) -> str:
+        """The lines, joined."""
         return "\n".join(self.lines)
 
     @property
     def indent(self) -> str:
+        """The white space before its first line."""
         return self.lines[0].removesuffix(self.lines[0].lstrip())
 
     @property
     def is_method(self) -> bool:
+        """Whether it belongs to a class, or takes `self` as if it did."""
         about = self.about
         return bool(
             about.owner

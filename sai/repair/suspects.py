@@ -38,6 +38,8 @@ _IMPLICIT = {
 
 
 class Ranking:
+    """The suspicion that each definition has gathered. `hottest` has the likeliest line of each, after a traced run."""
+
     def __init__(self, sources: Sources, is_test: Callable[[str], bool]) -> None:
         self.sources = sources
         self.is_test = cache(is_test)
@@ -51,11 +53,13 @@ class Ranking:
         self._failing = self._failing_lines = ""
 
     def add(self, place: Place, weight: float) -> None:
+        """Make a place more suspect."""
         self._home = self._home or place.source
         self.scores[place] = self.scores.get(place, 0) + weight
         self._pending[place] = self._pending.get(place, 0) + weight
 
     def add_failure(self, stack: list[Frame], weight: float) -> None:
+        """Share `weight` among the frames of one failure, the innermost first."""
         self._home = self._home or stack[-1].place.source
         depth = 0
         for place, line in stack:
@@ -78,6 +82,7 @@ class Ranking:
         return self.is_test(place.source.path) or place.about.owner == "tests"
 
     def ranked(self, heat: Heat) -> list[Place]:
+        """Follow the names in the suspects so far, and return all that was reached, likeliest first."""
         self._add_namesakes()
         followed: set[Place] = set()
         while len(followed) < MOST_FOLLOWED and (waiting := [each for each in self._pending if each not in followed]):

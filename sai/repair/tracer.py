@@ -23,6 +23,7 @@ REPORTERS = re.compile(r"/_pytest/(assertion|_code|_io)/|/unittest/util\.py")
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Trace in one process, and run on past failures."""
     vars(config.option).update(dist="no", maxfail=0, tbstyle="no", no_cov=True)
     config.pluginmanager.register(Tracer(**json.loads(os.environ["SAI_TRACER"])))
 
@@ -45,6 +46,7 @@ class Tracer:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> pytest.CollectReport | None:
+        """Once time is up, collect only the files that hold a failing test."""
         is_late = isinstance(collector, pytest.Module) and time.monotonic() > self.deadline
         if is_late and not any(each.startswith(collector.nodeid) for each in self.failing):
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
@@ -64,11 +66,13 @@ class Tracer:
         self.deadline = time.monotonic() + self.seconds
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
+        """Start tracing a test."""
         self.ran, self.was_failing = set(), nodeid in self.failing
         self.failed = self.reporting = False
         sys.settrace(self.on_call)
 
     def on_call(self, frame: FrameType, *_: object) -> Any:
+        """Follow the lines of only those of the project's functions that a failing test has entered."""
         path = frame.f_code.co_filename
         if self.reporting:
             return None
@@ -80,17 +84,21 @@ class Tracer:
         return self.on_line if frame.f_code in self.suspects else None
 
     def on_reporting(self, frame: FrameType, event: str, _: object) -> Any:
+        """Trace nothing until the function that describes a failure returns."""
         self.reporting = event != "return"
         return self.on_reporting
 
     def on_line(self, frame: FrameType, *_: object) -> Any:
+        """Note that the test ran this line."""
         self.ran.add((frame.f_code.co_filename, frame.f_lineno or 0))
         return self.on_line
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """A test fails if its setup, its call or its teardown does."""
         self.failed |= report.failed
 
     def pytest_runtest_logfinish(self) -> None:
+        """Count the test's lines as those of a failure or of a pass."""
         sys.settrace(None)
         self.failures += self.failed
         (self.in_failed if self.failed else self.in_passed).update(self.ran)

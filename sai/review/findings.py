@@ -36,6 +36,7 @@ class Finding(NamedTuple):
     message: str
 
     def is_at_least(self, severity: Severity) -> bool:
+        """Whether it is this severe, or worse."""
         return SEVERITIES.index(self.severity) >= SEVERITIES.index(severity)
 
 
@@ -53,5 +54,5 @@ def placed(finding: Finding, workspace: Workspace, changes: Sequence[Change]) ->
 
 
 def worst_first(findings: Sequence[Finding]) -> list[Finding]:
-    """Without repeats."""
+    """The findings in order of severity, without repeats."""
     return sorted(set(findings), key=lambda each: (-SEVERITIES.index(each.severity), each))

@@ -3,9 +3,10 @@
 from collections.abc import AsyncGenerator
 
 from sai.agent.agent import Agent
+from sai.agent.ask import Ask
 from sai.agent.branch import Branch, shown_to_reviewer
-from sai.agent.request import Ask, Request
-from sai.agent.subagents import run_under
+from sai.agent.request import Request
+from sai.agent.subagents import Subagent
 from sai.checks.verdict import Verdict
 from sai.core.errors import LimitReached, SaiError, ToolError
 from sai.core.events import Event, Notice
@@ -20,23 +21,24 @@ class Review:
     """Its fields are filled as its events are read. All the parts are one request, with one budget."""
 
     def __init__(self, agent: Agent, base: str | None, check_is_named: bool) -> None:
-        assert agent.desk
+        assert agent.project
         self._agent = agent
-        self._workspace = agent.desk.project.workspace
+        self._workspace = agent.project.workspace
         self._check_is_named = check_is_named
         # The diff that Reviewer usually gets is only the uncommitted one.
         agent.pinned = (agent.pinned or agent.specialists["reviewer"])._replace(wants_diff=False, read_only=True)
-        self.branch = Branch(agent.desk.project, base)
+        self.branch = Branch(agent.project, base)
         self.verdict: Verdict | None = None
         self.findings: list[Finding] = []
         self.unplaced: list[Finding] = []
         """Those that point at no real line, even after Reviewer was told so."""
 
     def events(self) -> AsyncGenerator[Event, None]:
-        return self._agent.events(Ask("review the work", conduct=self._conduct))
+        """Run the review."""
+        return self._agent.events(Ask("review the work"), self._conduct)
 
     async def _conduct(self, request: Request) -> str:
-        parts = await self.branch.parts_for(self._agent.models.for_specialist(self._agent.llm, self._agent.pinned)[0])
+        parts = await self.branch.parts_for(request.setup.models_for(request.setup.pinned)[0])
         if not parts:
             return "Nothing has changed. To review a branch, pass --base."
         self.verdict = request.secrets.blanked(await self.branch.verdict(self._check_is_named))
@@ -49,22 +51,21 @@ class Review:
         return ""
 
     async def _review(self, request: Request, name: str, shown: str) -> None:
-        reviewer = self._agent.fork()
-        reviewer.notes_for_model = [shown]
-        wrong = self._take(await self._ask(request, reviewer, name, _TASK))
+        reviewer = Subagent(request, request.setup, [shown])
+        wrong = self._take(await self._ask(reviewer, name, _TASK))
         if wrong:
             faults = "\n".join(f"- {why}: {finding.message}" for finding, why in wrong.items())
             task = f"These findings point at no real line:\n{faults}\nList only these again, rightly placed."
             # One that it drops in silence has still been reported once.
-            corrected = await self._ask(request, reviewer, name, task)
+            corrected = await self._ask(reviewer, name, task)
             self.unplaced = worst_first([*self.unplaced, *(self._take(corrected) if corrected else wrong)])
 
-    async def _ask(self, request: Request, reviewer: Agent, name: str, task: str) -> list[Finding]:
-        result = await run_under(request, reviewer, name, Ask(task, output=OutputShape(SCHEMA)))
+    async def _ask(self, reviewer: Subagent, name: str, task: str) -> list[Finding]:
+        result = await reviewer.ask(name, Ask(task, output=OutputShape(SCHEMA)))
         if result.output is None:
             failure = LimitReached if result.stop_reason == "limit" else SaiError
             raise failure(f"{name} was not reviewed: {result.error or result.answer}")
-        return [request.secrets.blanked(Finding(**each)) for each in result.output["findings"]]
+        return [reviewer.parent.secrets.blanked(Finding(**each)) for each in result.output["findings"]]
 
     def _take(self, findings: list[Finding]) -> dict[Finding, str]:
         """Keep those that point at a real line. Returns the others, each with what is wrong."""

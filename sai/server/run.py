@@ -8,7 +8,7 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from sai.agent.agent import Agent
-from sai.agent.request import Ask
+from sai.agent.ask import Ask
 from sai.approval import ApprovalRequest, Decision
 from sai.core.errors import SaiError
 from sai.core.events import Notice, Result, ToolCall, to_json

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from fastapi import HTTPException
 
 from sai.agent.agent import Agent
-from sai.agent.request import Ask
+from sai.agent.ask import Ask
 from sai.approval import ApprovalRequest, Decision
 from sai.core import open_files
 from sai.core.events import Result, to_json

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Query, R
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from sai.agent.request import Ask
+from sai.agent.ask import Ask
 from sai.approval import Decision
 from sai.core.events import to_json
 from sai.core.messages import Json, Message

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import pydantic
 
-from sai.agent.agent import Agent
-from sai.agent.project import GIVE_UP
-from sai.agent.request import Ask, Request
-from sai.agent.subagents import run_under
+from sai.agent.ask import Ask
+from sai.agent.request import Request
+from sai.agent.subagents import Subagent
 from sai.approval import ApprovalRequest, Refused
 from sai.core.errors import SaiError, ToolError
 from sai.core.events import AgentMessage, Notice, Step, Text
 from sai.core.messages import Json, Message
 from sai.core.text import counted, head_and_tail, one_line, paragraphs
 from sai.intent.router import route
+from sai.loop import gives_up
 from sai.workflows.graph import PlanStep
 from sai.workflows.planner import Planner
 from sai.workflows.progress import Progress
@@ -41,14 +41,18 @@ class _Halt(SaiError):
 
 
 class Execution:
+    """One run of a plan. `progress` holds what an earlier run has finished."""
+
     def __init__(self, request: Request, progress: Progress) -> None:
         self.request = request
-        self.agent = agent = request.agent
+        self.setup = request.setup
+        self.workspace = request.setup.project.workspace if request.setup.project else None
         self.emit = request.emit
         self.progress = progress
         self.steps: list[PlanStep] = []
-        said = (each.request or each.content for each in agent.history[-20:] if each.request or _is_answer(each))
-        earlier = head_and_tail(paragraphs(*said, *agent.notes_for_model), 4000)
+        recent = request.chat.conversation.messages[-20:]
+        said = (each.request or each.content for each in recent if each.request or _is_answer(each))
+        earlier = head_and_tail(paragraphs(*said, *request.chat.notes_for_model), 4000)
         self.planner = Planner(request, earlier and f"Earlier in the conversation:\n{earlier}")
         self._advice: dict[int, str] = {}
         self._retries: Counter[int] = Counter()
@@ -57,10 +61,11 @@ class Execution:
         """The step whose work an earlier run may have done without saving that."""
 
     async def run(self) -> str:
-        request, agent = self.request, self.agent
-        opening, agent.notes_for_model = paragraphs(*agent.notes_for_model, request.ask.text), []
+        """Returns the reports of the steps. Raises SaiError if the plan could not be finished."""
+        request, chat = self.request, self.request.chat
+        opening, chat.notes_for_model = paragraphs(*chat.notes_for_model, request.ask.text), []
         message = Message("user", opening, images=tuple(request.ask.images), request=request.ask.text)
-        agent.conversation.add(message._replace(undo_id=agent.desk.project.workspace.request.id if agent.desk else ""))
+        chat.conversation.add(message._replace(undo_id=self.workspace.request.id if self.workspace else ""))
         halt = None
         try:
             with self.progress.held() as records:
@@ -74,14 +79,14 @@ class Execution:
             # Also after a stop or an error, so that a follow-up knows how far the work got.
             request.answer = paragraphs(*(step.report(NEEDED_FACTS) for step in self.steps))
             if request.answer:
-                agent.conversation.add(Message("assistant", request.answer))
+                chat.conversation.add(Message("assistant", request.answer))
         for step in self._remaining:
             if step.number not in self._advice:
                 await self.emit(Step(str(step.number), "skipped", str(step)))
         await self.emit(Text(request.answer))
         await self.emit(AgentMessage(request.answer, final=True))
         if halt:
-            verdict = request.verdict = await request.supervisor.verdict() if request.supervisor else None
+            verdict = await request.judge()
             # A refusal has its own stop reason, unless a passing check would make the request look done.
             if not request.gate.declined or (verdict and verdict.check.status == "passed"):
                 raise SaiError(f"the plan stopped unfinished: {halt}")
@@ -114,8 +119,8 @@ class Execution:
             await self.emit(Notice("progress", f"Going on with a saved plan: {done} finished."))
             for step in self._finished:
                 await self.emit(Step(str(step.number), "done", str(step)))
-            if not all(map(self._is_reader, saved)):
-                self._answer_for_earlier_changes()
+            if self.request.assignment and not all(map(self._is_reader, saved)):
+                self.request.assignment.answer_for_earlier_work()
         await self._agree()
 
     def _was_undone(self, saved: Sequence[PlanStep]) -> bool:
@@ -126,15 +131,9 @@ class Execution:
 
     def _digest(self, path: str) -> str:
         try:
-            return digest_of(self.agent.desk.project.workspace.read_bytes(path)) if self.agent.desk else ""
+            return digest_of(self.workspace.read_bytes(path)) if self.workspace else ""
         except ToolError:
             return ""
-
-    def _answer_for_earlier_changes(self) -> None:
-        """Judge the request as a repair. Otherwise what the killed run broke would pass as already failing."""
-        if supervisor := self.request.supervisor:
-            supervisor.route, supervisor.at_work = supervisor.route._replace(repair=True), True
-            supervisor.excuses_nothing = True
 
     async def _plan(self, why: str) -> None:
         """Replace the steps that remain."""
@@ -170,21 +169,21 @@ class Execution:
         if gate.rights.approve:
             description = f"carry out this plan:\n{_listed(self._remaining)}"
             await gate.require(ApprovalRequest("tool", description, names=["plan"], harmless=True))
-        elif self.agent.desk and not all(map(self._is_reader, self._remaining)):
+        elif self.workspace and not all(map(self._is_reader, self._remaining)):
             await gate.require(ApprovalRequest("edit", "carry out the plan"))
 
     def _is_reader(self, step: PlanStep) -> bool:
-        specialist = self.agent.specialists.get(step.specialist)
+        specialist = self.setup.specialists.get(step.specialist)
         return bool(specialist and specialist.read_only)
 
     async def _run_steps(self) -> None:
-        steering = self.agent.steering
+        steering = self.request.chat.steering
         while self._remaining or steering:
             if steering:
                 await self._plan("The user adds: " + " ".join(steering.popleft() for _ in range(len(steering))))
                 await self._agree()
             ready = [(step, self._worker(step)) for step in self._ready]
-            together = list(takewhile(lambda pair: pair[1].only_reads, ready))[:READERS_AT_ONCE] or ready[:1]
+            together = list(takewhile(lambda pair: pair[1].setup.only_reads, ready))[:READERS_AT_ONCE] or ready[:1]
             tasks = [asyncio.create_task(self._attempt(*pair)) for pair in together]
             try:
                 await asyncio.wait(tasks)
@@ -194,33 +193,31 @@ class Execution:
                 await asyncio.wait(tasks)
             await self._recover([failure for task in tasks if (failure := task.result())])
 
-    def _worker(self, step: PlanStep) -> Agent:
+    def _worker(self, step: PlanStep) -> Subagent:
         """The board goes beside the task, so that only the task's own words decide how it is worked on."""
-        worker = self.agent.fork(step.specialist)
-        worker.delegates = False
         board = [each.report(NEEDED_FACTS if each.number in step.needs else OTHER_FACTS) for each in self._finished]
-        worker.notes_for_model = [
+        notes = [
             f"You have one step of a plan for: {self.request.ask.text}",
             paragraphs("Finished steps:", *board) if board else "",
             self._advice.get(step.number, ""),
             "Do only the step below, and end with the facts that later steps need.",
         ]
-        return worker
+        return Subagent(self.request, self.setup.given_to(step.specialist), notes)
 
-    async def _attempt(self, step: PlanStep, worker: Agent) -> _Failure | None:
+    async def _attempt(self, step: PlanStep, worker: Subagent) -> _Failure | None:
         name = str(step.number)
         await self.emit(Step(name, "running", str(step)))
-        mark = Mark(worker.desk.project.workspace) if worker.desk else None
-        result = await run_under(self.request, worker, name, Ask(step.task, self.request.ask.images))
+        mark = Mark(self.workspace) if self.workspace else None
+        result = await worker.ask(name, Ask(step.task, self.request.ask.images))
         for change in mark.changes() if mark else ():
             old, new = (state.digest if state else "" for state in (change.before, change.after))
             step.changes[change.path] = (step.changes.get(change.path, (old,))[0], new)
         fault = str(result) if result.stop_reason != "done" else self._idleness(step)
-        if fault or result.answer.lstrip("*# \n").startswith(GIVE_UP):
+        if fault or gives_up(result.answer):
             ending = paragraphs(result.answer, fault)
             self._advice[step.number] = f"An earlier try at this step failed: {head_and_tail(ending, 1000)}"
             await self.emit(Step(name, "failed", one_line(ending)))
-            return _Failure(step, worker.history, ending)
+            return _Failure(step, worker.chat.conversation.messages, ending)
         step.answer = result.answer
         self._save()
         await self.emit(Step(name, "done", one_line(result.answer)))
@@ -228,9 +225,9 @@ class Execution:
 
     def _idleness(self, step: PlanStep) -> str:
         """A model's word that it made a change is not the change."""
-        if step.changes or not self.agent.desk or self._is_reader(step) or step is self._interrupted:
+        if step.changes or not self.workspace or self._is_reader(step) or step is self._interrupted:
             return ""
-        asks_for_change = route(step.task, self.agent.specialists, None).change
+        asks_for_change = route(step.task, self.setup.specialists, None).change
         return "The step asks for a change, but no file changed." if asks_for_change else ""
 
     async def _recover(self, failures: Sequence[_Failure]) -> None:
@@ -253,9 +250,9 @@ class Execution:
             self._advice[step.number] += f"\nThe cause: {cause}"
 
     async def _repair(self) -> None:
-        supervisor, gate = self.request.supervisor, self.request.gate
+        assignment, gate = self.request.assignment, self.request.gate
         for _ in range(REPAIRS):
-            verdict = await supervisor.verdict() if supervisor else None
+            verdict = await assignment.verdict() if assignment else None
             if not (verdict and verdict.blamed and gate.may_edit) or gate.declined:
                 return
             number = max(step.number for step in self.steps) + 1

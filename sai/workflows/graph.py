@@ -13,6 +13,8 @@ MAX_STEPS = 12
 
 
 class PlanStep(pydantic.BaseModel):
+    """One task for one specialist. `needs` are the numbers of the steps that must finish first."""
+
     number: int
     specialist: str
     task: str
@@ -27,6 +29,7 @@ class PlanStep(pydantic.BaseModel):
         return f"{self.specialist}{after}: {self.task}"
 
     def report(self, limit: int) -> str:
+        """The task and its outcome, with at most `limit` characters of the answer."""
         changed = f" [changed: {', '.join(self.changes)}]" if self.changes else ""
         outcome = "Not finished." if self.answer is None else head_and_tail(self.answer, limit) + changed
         return f"{self.number}. {self.task}\n{outcome}"
@@ -44,11 +47,13 @@ class PlanShape(OutputShape):
 
     @property
     def instruction(self) -> str:
+        """What Planner is told about the form of its reply."""
         # Given a schema, a small model tends to answer with the schema.
         form = '{"steps": [{"id": 1, "task": "...", "specialist": "coder", "needs": []}]}'
         return f"Reply with only the plan, as JSON in this form: {form}\n`needs` holds the ids of steps to do first."
 
     def read(self, answer: str) -> list[PlanStep]:
+        """The steps. Raises ValueError, with words for Planner, if they make no plan."""
         given = super().read(answer)["steps"]
         if not 0 < len(given) <= MAX_STEPS:
             raise ValueError(f"a plan has 1 to {MAX_STEPS} steps")

@@ -6,6 +6,7 @@ from typing import Any
 
 
 def identity_of(call: functools.partial[Any]) -> str:
+    """Text that is the same for the same call in any process."""
     return ascii((call.func.__qualname__, _steady(call.args), _steady(call.keywords)))
 
 

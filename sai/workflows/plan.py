@@ -4,8 +4,9 @@ from collections.abc import AsyncGenerator, Generator
 
 from sai.agent import bridge
 from sai.agent.agent import Agent, Images
+from sai.agent.ask import Ask
 from sai.agent.attachments import image_from
-from sai.agent.request import Ask, Request
+from sai.agent.request import Request
 from sai.agent.stream import last_of
 from sai.core.events import Event, Result
 from sai.core.places import state_folder
@@ -21,17 +22,20 @@ class Plan:
         self.agent = agent
 
     def run(self, prompt: str, *, images: Images = ()) -> Generator[Event, None, None]:
+        """The events of one planned request, ending with its Result."""
         return bridge.iterate(self.arun(prompt, images=images))
 
     def ask(self, prompt: str, *, images: Images = ()) -> Result:
+        """The Result of one planned request."""
         return bridge.wait_for(self.aask(prompt, images=images))
 
     def arun(self, prompt: str, *, images: Images = ()) -> AsyncGenerator[Event, None]:
-        """A prompt whose plan was left unfinished in this folder goes on with that plan."""
+        """`run`, for async code. A prompt whose plan was left unfinished in this folder goes on with that plan."""
         text = self.continued_by(prompt) or prompt
-        return self.agent.events(Ask(text, [image_from(each) for each in images], conduct=self._conduct))
+        return self.agent.events(Ask(text, [image_from(each) for each in images]), self._conduct)
 
     async def aask(self, prompt: str, *, images: Images = ()) -> Result:
+        """`ask`, for async code."""
         return await last_of(self.arun(prompt, images=images))
 
     def continued_by(self, prompt: str) -> str | None:

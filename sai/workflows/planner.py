@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from sai.agent.agent import Agent
-from sai.agent.briefing import SMALL_MODEL
-from sai.agent.request import Ask, Request
-from sai.agent.subagents import run_under
+from sai.agent.ask import Ask
+from sai.agent.request import Request
+from sai.agent.setup import Setup
+from sai.agent.subagents import Subagent
 from sai.config.settings import Settings
 from sai.core.errors import LimitReached, SaiError
 from sai.core.messages import Message
 from sai.core.text import head_and_tail, one_line, paragraphs
+from sai.repair.briefing import is_small
 from sai.tools.base import object_schema
 from sai.tools.validation import OutputShape
 from sai.workflows.graph import PlanShape, PlanStep
@@ -26,6 +28,8 @@ _LOOK = "Look at the project only briefly, if you must. Plan the request below; 
 
 
 class Reflection(NamedTuple):
+    """Planner's word on a failed step."""
+
     cause: str
     next: Literal["retry", "replan", "stop"]
 
@@ -53,33 +57,31 @@ class Planner:
 
     def __init__(self, request: Request, background: str) -> None:
         self.request = request
-        self.agent = request.agent
+        self.setup = request.setup
         self.background = background
-        self.models = self.agent.models.for_specialist(self.agent.llm, self.agent.specialists["planner"])
+        self.models = self.setup.models_for(self.setup.specialists["planner"])
 
     async def plan(self, finished: Sequence[PlanStep], notes: str) -> list[PlanStep]:
         """The steps that remain."""
-        parameters = (await self.models[0].describe()).parameters
-        small = parameters is not None and parameters < SMALL_MODEL
-        everyone, desk = self.agent.specialists, self.agent.desk
+        small = await is_small(self.models[0])
+        everyone, project = self.setup.specialists, self.setup.project
         team = _SMALL_TEAM if small else [name for name in everyone if name != "planner"]
-        planner = self._without_tools() if small else self.agent.fork("planner")
-        planner.delegates = False
-        planner.notes_for_model = [
+        reports = [step.report(500) for step in finished]
+        briefing = [
             self.background,
-            "Files: " + ", ".join(desk.project.workspace.files()[:FILES_SHOWN]) if desk else "",
+            "Files: " + ", ".join(project.workspace.files()[:FILES_SHOWN]) if project else "",
             "Specialists:\n" + "\n".join(f"{name}: {everyone[name].description}" for name in team),
-            paragraphs("Finished; plan only what remains:", *(step.report(500) for step in finished))
-            if finished
-            else "",
+            paragraphs("Finished; plan only what remains:", *reports) if reports else "",
             notes,
             _HOW if small else _LOOK,
         ]
+        setup = self._without_tools() if small else self.setup.given_to("planner")
         shape = PlanShape(team, [step.number for step in finished])
-        steps: list[PlanStep] = await self._ask(planner, self.request.ask._replace(output=shape, conduct=None))
+        steps: list[PlanStep] = await self._ask(setup, self.request.ask._replace(output=shape), briefing)
         return steps
 
     async def reflect(self, step: PlanStep, history: Sequence[Message], ending: str) -> Reflection:
+        """Why a step failed, and what to do next."""
         actions = [line for message in history for line in _actions(message)][-LAST_ACTIONS:]
         text = paragraphs(
             f"A step of a plan failed. The goal: {head_and_tail(self.request.ask.text, 1000)}",
@@ -90,11 +92,11 @@ class Planner:
         reflection: Reflection = await self._ask(self._without_tools(), Ask(text, output=_ReflectionShape()))
         return reflection
 
-    def _without_tools(self) -> Agent:
-        return Agent(self.models[0], fallbacks=self.models[1:], settings=Settings())
+    def _without_tools(self) -> Setup:
+        return Agent(self.models[0], fallbacks=self.models[1:], settings=Settings()).setup()
 
-    async def _ask(self, agent: Agent, ask: Ask) -> Any:
-        result = await run_under(self.request, agent, "planner", ask)
+    async def _ask(self, setup: Setup, ask: Ask, notes: Sequence[str] = ()) -> Any:
+        result = await Subagent(self.request, setup, notes).ask("planner", ask)
         if result.stop_reason == "limit":
             raise LimitReached(result.error)
         if result.output is None:

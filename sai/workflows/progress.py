@@ -22,6 +22,7 @@ class Progress:
 
     @property
     def exists(self) -> bool:
+        """Whether an earlier run has left any."""
         return self._store.stat(self._name) is not None
 
     @contextmanager
@@ -38,15 +39,19 @@ class Progress:
             yield records
 
     def add(self, record: Json) -> None:
+        """Save one more record."""
         self._store.append(self._name, {"version": VERSION, **record})
 
     def discard(self) -> None:
+        """Delete the records, so that the next run starts afresh."""
         self._store.delete(self._name)
 
     def unreadable(self, why: str) -> SaiError:
+        """The error for records that cannot be used."""
         path = Path(self._folder, f"{self._name}.jsonl")
         return SaiError(f"cannot go on from the progress in {path}: {why}; delete that file to start again")
 
 
 def digest(text: str) -> str:
+    """A short name for the text, which is safe in a path."""
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]

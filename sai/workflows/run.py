@@ -38,6 +38,8 @@ class Unfinished(SaiError):
 
 
 class Run:
+    """What the steps of a running workflow share: its events, its saved progress, and its tasks."""
+
     def __init__(self, emit: Emit, progress: Progress | None) -> None:
         self.emit = emit
         self.progress = progress
@@ -50,6 +52,7 @@ class Run:
         self._over = False
 
     async def to_the_end(self, body: Callable[[], Any]) -> Result:
+        """Run the workflow's function. Whatever goes wrong is reported in the Result."""
         current.set(self)
         try:
             with ExitStack() as stack:
@@ -86,6 +89,7 @@ class Run:
         raise asyncio.CancelledError  # No `except Exception` in the user's code can swallow this one.
 
     async def follow(self, events: AsyncGenerator[Event, None]) -> Result:
+        """Pass an agent's events on under the step's name, and return its Result."""
         self.join()
         with distinct(_step_name.get(), self._asking) as source:
             async with aclosing(events):
@@ -129,6 +133,7 @@ class StepCall:
 
     @contextmanager
     def named(self) -> Iterator[None]:
+        """Inside, an agent's events are nested under this step's name."""
         token = _step_name.set(self.name)
         try:
             yield
@@ -155,6 +160,7 @@ class StepCall:
         return True
 
     async def end(self) -> None:
+        """Save `value`, and report the step as done."""
         self.run.join()
         if self.run.progress:
             try:
@@ -170,6 +176,7 @@ class StepCall:
         await self.run.emit(Step(self.name, "done"))
 
     async def fail(self, error: Exception) -> None:
+        """Report the step as failed."""
         await self.run.emit(Step(self.name, "failed", _described(error)))
 
 

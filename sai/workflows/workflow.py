@@ -34,18 +34,22 @@ class Workflow(Generic[P]):
         self._runner = Runner(observers)
 
     def run(self, *arguments: P.args, **keywords: P.kwargs) -> Generator[Event, None, None]:
+        """The events of one run with these arguments, ending with its Result."""
         return bridge.iterate(self.arun(*arguments, **keywords))
 
     def ask(self, *arguments: P.args, **keywords: P.kwargs) -> Result:
+        """The Result of one run with these arguments."""
         return bridge.wait_for(self.aask(*arguments, **keywords))
 
     def arun(self, *arguments: P.args, **keywords: P.kwargs) -> AsyncGenerator[Event, None]:
+        """`run`, for async code."""
         inspect.signature(self._function).bind(*arguments, **keywords)
         body = functools.partial(self._function, *arguments, **keywords)
         progress = Progress(self._save, identity_of(body)) if self._save else None
         return self._runner.events(lambda emit: Run(emit, progress).to_the_end(body))
 
     async def aask(self, *arguments: P.args, **keywords: P.kwargs) -> Result:
+        """`ask`, for async code."""
         return await last_of(self.arun(*arguments, **keywords))
 
     def stop(self) -> None:
@@ -98,6 +102,7 @@ def ask(agent: Agent, prompt: str, **options: Any) -> Result:
 
 
 async def aask(agent: Agent, prompt: str, **options: Any) -> Result:
+    """`ask`, for async code."""
     run = current.get(None)
     result = await (run.follow(agent.arun(prompt, **options)) if run else agent.aask(prompt, **options))
     if result.stop_reason != "done":

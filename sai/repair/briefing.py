@@ -2,10 +2,10 @@
 
 from itertools import accumulate
 
-from sai.agent.project import Desk
 from sai.checks.run import CheckRun
 from sai.checks.verifier import Verifier
 from sai.code.test_files import is_test_path
+from sai.context.instructions import Instructions
 from sai.core.events import Emit, Notice
 from sai.core.text import paragraphs
 from sai.core.threads import in_thread
@@ -18,23 +18,36 @@ SMALL_MODEL = 9e9
 
 
 class Briefing:
-    def __init__(self, desk: Desk, request: str, emit: Emit) -> None:
-        self.desk = desk
+    """The evidence for one request. `rules` is the text of the instructions that hold in the whole project."""
+
+    def __init__(self, workspace: Workspace, instructions: Instructions, rules: str, request: str, emit: Emit) -> None:
+        self.workspace = workspace
+        self.instructions = instructions
+        self.rules = rules
         self.request = request
+        """The user's words, with all that they have added since."""
         self.emit = emit
         self.small = False
+        """The model is small, or has turned out to need the same help."""
         self.failure: CheckRun | None = None
         """The check before any change, if it failed in a way that the request is about."""
         self.patience: float | None = None
         """How long that first run was given: less than the limit, since the fault may be an endless loop."""
         self.heat: dict[tuple[str, int], float] = {}
+        """How suspect each path and line is, from 0 to 1, after a traced run."""
         self.paths: list[str] = []
         """The files shown, likeliest first, then any others that the request names."""
 
+    def add_to_request(self, steering: str) -> None:
+        """Take in what the user has typed meanwhile."""
+        self.request = paragraphs(self.request, steering)
+
     async def size_up(self, llm: LLM) -> None:
+        """Learn whether the model is small."""
         self.small = await is_small(llm)
 
     async def first_run(self, verifier: Verifier) -> str:
+        """Run the check before any change, and say how it went."""
         await self.emit(Notice("check", f"Running {verifier.command}"))
         self.patience = verifier.timeout / (15 if self.small else 5)
         run = await verifier.run(self.patience)
@@ -45,11 +58,10 @@ class Briefing:
         return f"`{verifier.command}` fails:\n{run.summary(self._limit // 3)}"
 
     async def trace(self, verifier: Verifier, failure: CheckRun) -> dict[tuple[str, int], float]:
-        """Worth its few seconds only when the program is too large to show."""
+        """Which lines the failure points to. Empty if the program is small enough to show, since it takes seconds."""
         from sai.repair.heat import can_trace, trace
 
-        workspace = self.desk.project.workspace
-        if not can_trace(failure) or not await in_thread(_is_larger, workspace, self._limit):
+        if not can_trace(failure) or not await in_thread(_is_larger, self.workspace, self._limit):
             return {}
         await self.emit(Notice("check", "Tracing which lines the failing tests run"))
         return await trace(verifier.trials, failure)
@@ -59,14 +71,14 @@ class Briefing:
         from sai.code.sources import Sources
         from sai.repair.clues import paths_in
 
-        workspace, output = self.desk.project.workspace, self.failure.output if self.failure else ""
+        workspace, output = self.workspace, self.failure.output if self.failure else ""
         excerpts = await in_thread(
             gather, Sources(workspace), output, self.request, self._limit, is_test_path, self.heat
         )
         self.paths = list(dict.fromkeys(each.path for each in excerpts))
         for path in self.paths:
             workspace.mark_seen(path, "\n".join(each.text for each in excerpts if each.path == path))
-        shown = paragraphs(render(excerpts), *map(self.desk.instructions.nested_for, self.paths))
+        shown = paragraphs(render(excerpts), *map(self.instructions.nested_for, self.paths))
         self.paths += [path for path in paths_in(self.request) if path not in self.paths]
         return shown
 

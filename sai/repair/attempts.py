@@ -7,20 +7,24 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sai.agent.briefing import Briefing
+from sai.approval import Gate
 from sai.checks.run import CheckRun
 from sai.checks.verifier import Verifier
 from sai.code.sources import Place, Source
+from sai.context.caller import Caller
 from sai.core.errors import ToolError
 from sai.core.events import Notice
-from sai.core.messages import Prompt
+from sai.core.messages import Message, Reply
 from sai.core.text import head_and_tail, paragraphs
 from sai.core.threads import in_thread
 from sai.intent.targets import aim_of
+from sai.loop import Guide, Next, gives_up
 from sai.repair.asking import Suspect, prompt_for
+from sai.repair.briefing import Briefing
 from sai.repair.clues import Heat
 from sai.repair.code_blocks import edits_from, line_edit
 from sai.repair.evidence import SMALL_LIMIT
+from sai.repair.replies import may_hold_edits, with_writes, without_tests
 from sai.repair.schedule import schedule
 from sai.tools.changing import bytes_for
 from sai.workspace.mark import Mark
@@ -39,14 +43,22 @@ class _Trial(NamedTuple):
     """Set if it mended some of the failures, and the others lie elsewhere."""
 
 
-class Attempts:
-    def __init__(self, briefing: Briefing, verifier: Verifier) -> None:
+class Attempts(Guide):
+    """The guide of a repair without tools. If the request goes on after its answer, `afterwards` takes over."""
+
+    keeps_history = False
+
+    def __init__(self, caller: Caller, briefing: Briefing, verifier: Verifier, gate: Gate, afterwards: Guide) -> None:
+        self.caller = caller
+        self.gate = gate
+        self.afterwards = afterwards
         self.workspace = verifier.workspace
         self.verifier = verifier
         self.briefing = briefing
         self.emit = briefing.emit
-        self._system = paragraphs("You are an expert programmer.", head_and_tail(briefing.desk.rules, SMALL_LIMIT))
+        self._system = paragraphs("You are an expert programmer.", head_and_tail(briefing.rules, SMALL_LIMIT))
         self._start = Mark(self.workspace)
+        self._is_over = False
         self._made = 0
         self._wrote_code = False
         self._thought: str | None = None
@@ -58,12 +70,42 @@ class Attempts:
         self._begin(failure, await self._plan_for(failure, heat))
         return bool(self._plan)
 
-    def prompt(self) -> Prompt:
+    def successor(self) -> Guide:
+        """Itself, until it has given an answer."""
+        return self.afterwards if self._is_over else self
+
+    def hear(self, steering: str) -> None:
+        """The next attempt is given the whole request."""
+        self.briefing.add_to_request(steering)
+
+    async def ask(self) -> Reply:
+        """The reply to a prompt of its own, about one suspect. The conversation is not sent."""
         suspect = self._suspect
         prompt = prompt_for(suspect, self._tries[suspect], self.briefing.request, self._failures, self._thought)
-        return prompt._replace(system=self._system)
+        reply = await self.caller.send(prompt._replace(system=self._system), self.emit)
+        if not may_hold_edits(reply):
+            return reply
+        return await self.try_out(reply, without_tests(self._edits_in(reply.message.content)))
 
-    def edits_in(self, reply: str) -> dict[str, str]:
+    async def try_out(self, reply: Reply, edits: Mapping[str, str]) -> Reply:
+        """The reply, with calls that write its edits if they are worth it. Without the right to edit, none is run."""
+        if edits and self.gate.may_edit and not await self._is_worth_writing(edits):
+            return reply
+        return with_writes(reply, edits)
+
+    async def review(self, message: Message, results: Sequence[Message]) -> Next:
+        """Go on to the next attempt, or answer with how they all went."""
+        answer: str | None
+        if not message.calls and gives_up(message.content):
+            answer = message.content
+        elif self.gate.declined:
+            answer = "The change was refused, so I stopped."
+        else:
+            answer = await self._conclude(message.content, written=any(not each.is_error for each in results))
+        self._is_over = answer is not None
+        return Next(answer)
+
+    def _edits_in(self, reply: str) -> dict[str, str]:
         """The new text of each file that the reply changes."""
         excerpt, _, line = self._suspect
         paths = list(dict.fromkeys([excerpt.path, *(each.excerpt.path for each in self._plan)]))
@@ -72,7 +114,7 @@ class Attempts:
         self._touched = {(path, name) for path in paths if path in edits for name in self._changed(path, edits[path])}
         return edits
 
-    async def is_worth_writing(self, edits: Mapping[str, str]) -> bool:
+    async def _is_worth_writing(self, edits: Mapping[str, str]) -> bool:
         """Try these new texts out. The project does not change."""
         try:
             files = {path: bytes_for(self.workspace, path, text) for path, text in edits.items()}
@@ -83,10 +125,10 @@ class Attempts:
             if self.workspace.tree.stat(path):
                 self.workspace.mark_seen(path)
         with self.workspace.supposing(files):
-            self._trial = await self._try_out()
+            self._trial = await self._run_check()
         return self._trial.mends_all or bool(self._trial.plan_for_rest)
 
-    async def judge(self, reply: str, written: bool) -> str | None:
+    async def _conclude(self, reply: str, written: bool) -> str | None:
         """Conclude the attempt just made. Returns the answer once there is no more to try."""
         trial, self._trial = self._trial, None
         if self._suspect.approach(self._tries[self._suspect]).first and self._thought is None and not trial:
@@ -103,12 +145,11 @@ class Attempts:
             return None
         self._tries[self._suspect] += 1
         self._failures += [trial.run.summary(FAILURE_LIMIT)] if trial and trial.run else []
-        outcome = "was not written" if trial and trial.mends_all else "did not pass" if trial else "changed nothing"
-        await self.emit(Notice("check", f"Attempt {self._made} {outcome}."))
+        await self.emit(Notice("check", f"Attempt {self._made} {_in_words(trial)}."))
         hopeless = self._made == PATIENCE and not self._wrote_code
         return self._defeat() if hopeless or self._tries.total() == len(self._plan) else None
 
-    async def _try_out(self) -> _Trial:
+    async def _run_check(self) -> _Trial:
         failure = self._failure
         # A wrong fix often loops for ever, so it gets little more time than the check is known to need.
         limit = failure.seconds * (1 if failure.timed_out else 4) + 3
@@ -141,3 +182,10 @@ class Attempts:
 
     def _defeat(self) -> str:
         return f"{self._made} attempts did not make the check pass. Try a stronger model, or say where the fault is."
+
+
+def _in_words(trial: _Trial | None) -> str:
+    """How an attempt failed."""
+    if not trial:
+        return "changed nothing"
+    return "was not written" if trial.mends_all else "did not pass"

@@ -1,0 +1,17 @@
+"""What one request is for."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from sai.core.messages import Image
+
+if TYPE_CHECKING:
+    from sai.tools.validation import OutputShape
+
+
+class Ask(NamedTuple):
+    """The user's words and images, and the shape that the answer must have."""
+
+    text: str
+    images: Sequence[Image] = ()
+    output: "OutputShape | None" = None
