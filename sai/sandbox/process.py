@@ -24,8 +24,9 @@ _PRELUDE = (
     "exec 97>&2 2>&1; echo started >&97; "
     """__sai='case " ${PIPESTATUS[*]/#141/0}" in *\\ [1-9]*\\ *) __stages=${PIPESTATUS[*]};; esac'; """
     # In Apple's bash 3.2 a DEBUG trap overwrites PIPESTATUS. So it keeps a copy, or stays away if the command reads it.
-    """[ $BASH_VERSINFO != 3 ] || __sai='__last=${PIPESTATUS[*]} __all=${PIPESTATUS[*]/#141/0}; """
-    """case " $__all" in *\\ [1-9]*\\ *) __stages=$__last;; esac'; """
+    # It overwrites $_ too, and so ends by putting that back.
+    """[ $BASH_VERSINFO != 3 ] || __sai='__word=$_ __last=${PIPESTATUS[*]} __all=${PIPESTATUS[*]/#141/0}; """
+    """case " $__all" in *\\ [1-9]*\\ *) __stages=$__last;; esac; : "$__word"'; """
     """trap '{ echo "${__last-${PIPESTATUS[*]}}/${__stages-}/${BASH_COMMAND:0:5}" >&97; } 2>&-' EXIT; """
     """[[ $BASH_VERSINFO = 3 && ${BASH_EXECUTION_STRING#*$'\\n'} = *PIPESTATUS* ]] || trap "{ $__sai; } 2>&-" DEBUG\n"""
 )

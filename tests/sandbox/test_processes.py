@@ -181,3 +181,7 @@ def test_the_folder_of_a_killed_sai_is_deleted_and_that_of_a_live_one_is_not(she
 
 def test_a_command_can_read_its_own_pipelines_statuses_and_use_a_here_document(sh):
     assert sh("false | true; echo ${PIPESTATUS[*]}; cat <<E\nhere\nE").output == "1 0\nhere\n"
+
+
+def test_the_last_word_of_the_previous_command_is_kept(sh):
+    assert sh("mkdir made && cd $_ && basename $PWD").output == "made\n"
