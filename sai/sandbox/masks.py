@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 NOTE = "# sai's sandbox masks this file. Only the user can allow it, with --env or the allow_secrets setting.\n"
 _TOOL_SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml")
+_SETTINGS = (*_TOOL_SETTINGS, "pip.conf", ".flaskenv")  # Programs get their lines that hold no secret.
 _TEST_FOLDER = r"(?i)(^|/)(tests?|testing|specs?|__tests__|testdata|(__)?fixtures?(__)?|e2e)/"
 _TEST_DOTENV = r"(?i)(^|/)(\.env[._-](test|testing|ci)|(test|ci)\.env)$"
 
@@ -77,7 +78,7 @@ class Masks:
                 text = self._without_keys(files.text_of(path))
             elif files.is_dotenv(name):
                 text = self._without_keys(self._plain_variables(files.text_of(path)))
-            elif name in _TOOL_SETTINGS:
+            elif name in _SETTINGS:
                 text = cleaned_settings(files.text_of(path))
         return self._copies.holding(NOTE + text)
 

@@ -80,7 +80,9 @@ def test_what_does_not(assignment):
     [
         *("id_rsa", "deploy/id_ed25519", "server.pem", "tls.key", "store.p12", ".pypirc", ".netrc", "credentials.json"),
         *("terraform.tfstate", "terraform.tfstate.backup", ".env-local", ".env_prod", ".npmrc", ".envrc"),
-        *("config/secrets.yml", "prod.tfvars"),
+        *("config/secrets.yml", "prod.tfvars", "prod.tfvars.json", ".flaskenv", ".terraformrc", "pip.conf"),
+        *("token.json", "local.settings.json", ".mcp.json", "android/key.properties"),
+        *(".docker/config.json", "ops/.kube/config"),
     ],
 )
 def test_credential_files_are_secret(project, name):
@@ -96,6 +98,9 @@ HARMLESS = {
     ".env.example": "TOKEN=fill-me-in",
     "credentials.py": "TOKEN = None",
     "keys.json": "{}",
+    "app/config.json": "{}",
+    ".flaskenv": "FLASK_APP=shop\n",
+    ".mcp.json": '{\n  "env": {\n    "API_KEY": "${API_KEY}"\n  }\n}\n',
 }
 
 

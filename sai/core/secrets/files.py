@@ -32,9 +32,11 @@ _CREDENTIALS = r"""(?xi)
 """
 _KEY_OR_CERTIFICATE = r"(?i).+\.(pem|key|p8)"
 _MAY_HOLD_A_TOKEN = r"""(?xi)
-      \.(npmrc|envrc(\..+)?|yarnrc(\.yml)?|my\.cnf|sentryclirc) | auth\.json | .+\.tfvars
+      \.(npmrc|envrc(\..+)?|flaskenv|yarnrc(\.yml)?|my\.cnf|sentryclirc|terraformrc) | .+\.tfvars(\.json)? | pip\.conf
+    | (auth|token|local\.settings|\.?mcp)\.json | (key|keystore|signing)\.properties
     | \.?secrets?(\.[\w-]+)?\.(json|toml|ya?ml|ini|properties|txt) | \.secrets?
 """
+_LOGINS = (".docker/config.json", ".kube/config")  # Their names alone say nothing.
 _MAY_BE_A_KEY = r"(?i)\.?[\w-]+(\.(txt|json|asc|bak|old|dat|priv))?"
 _HINT_OF_A_KEY = r"(?i)key|token|secret|cred|rsa|ed25519|priv|adminsdk|identity"
 _TEMPLATE = r"(?i).*(\b|_)(example|sample|template|dist)\b.*|go\.env"
@@ -79,6 +81,8 @@ def may_hold_secrets(path: str) -> bool:
     name = path.rpartition("/")[2]
     if name.endswith(SOURCE_ENDINGS) and not name.lower().startswith(".env"):
         return False
+    if path.endswith(_LOGINS):
+        return True
     named, may_be_a_key = _name_tests()
     # Reading every file would be too slow, so a key under another name is looked for at the top, or on a hint.
     likely = named(name) or (may_be_a_key(name) and (name == path or re.search(_HINT_OF_A_KEY, name)))
@@ -96,7 +100,7 @@ def _name_tests() -> tuple[Callable[[str], object], Callable[[str], object]]:
 def holds_secrets(file: str) -> bool:
     """For a file of which `may_hold_secrets` is true: by its name, or else by what is in it."""
     name = os.path.basename(file)
-    if is_dotenv(name) or re.fullmatch(_CREDENTIALS, name):
+    if is_dotenv(name) or re.fullmatch(_CREDENTIALS, name) or file.endswith(_LOGINS):
         return True
     if re.fullmatch(_KEY_OR_CERTIFICATE, name):
         text = text_of(file)
