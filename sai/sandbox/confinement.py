@@ -8,11 +8,12 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from sai.core.places import cache_folder, own_folders, project_key
 from sai.core.policy import Policy
+from sai.core.secrets.files import text_of
 from sai.git.repository import Repository, find_repository
 from sai.sandbox import environments, host, secrets, signing, variables
 from sai.sandbox.bubblewrap import Bubblewrap
@@ -213,7 +214,7 @@ class Confinement:
         mounts = layout.mounts
         if route.names:
             known = "".join(f"{number} {name}\n" for name, number in route.names.items())
-            hosts = Mount("read", "/etc/hosts", self._copies.holding(f"{known}127.0.0.1 localhost\n::1 localhost\n"))
+            hosts = Mount("read", "/etc/hosts", self._copies.holding(known + _hosts_without(route.names)))
             mounts = in_order([*mounts, hosts], self._root)
         return layout._replace(mounts=mounts, environment=environment, route=route)
 
@@ -247,6 +248,12 @@ class Confinement:
             except subprocess.TimeoutExpired:
                 os.killpg(child.pid, signal.SIGKILL)
                 return b""
+
+
+def _hosts_without(names: Collection[str]) -> str:
+    """The machine's /etc/hosts, which has its own name and the user's aliases, less these names."""
+    lines = (line.partition("#")[0].split() for line in text_of("/etc/hosts").splitlines())
+    return "".join(" ".join(word for word in words if word not in names) + "\n" for words in lines)
 
 
 def _linked_inodes(paths: list[str]) -> set[int]:

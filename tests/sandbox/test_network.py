@@ -202,6 +202,12 @@ def test_a_service_on_another_machine_keeps_its_name(project, web, monkeypatch, 
     assert (told, dialled) == (["hello"], [(host, 80)])
 
 
+def test_a_named_service_leaves_the_machines_other_names_as_they_are(project):
+    lookup = "getent -s files hosts | grep -v db.invalid"
+    outside = subprocess.run(lookup, shell=True, capture_output=True, text=True).stdout.strip()
+    assert session(project, lookup, services=["db.invalid:5432"]).told == [outside]
+
+
 SERVER = """
 import http.server, sqlite3, sys
 class Handler(http.server.BaseHTTPRequestHandler):
