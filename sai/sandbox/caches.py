@@ -122,8 +122,7 @@ class Caches:
 
 
 def _find(root: Path, workspace: str | None) -> Iterator[Cache]:
-    go_settings = "".join(map(text_of, user_paths.existing(["$CONFIG/go/env"])))
-    variables = dict(re.findall(r"(?m)^(GO\w+)=(.*)", go_settings)) | os.environ
+    variables = _moved_by_settings() | os.environ
     variables["WORKSPACE"] = workspace if workspace and os.path.exists(f"{workspace}/Cargo.toml") else ""
     private = [*user_paths.private_folders(), str(root)]
     table: dict[str, dict[str, Any]] = bundled_table("mounts")["caches"]
@@ -139,6 +138,17 @@ def _find(root: Path, workspace: str | None) -> Iterator[Cache]:
         for path in present or candidates[:1]:
             if not inside(os.path.realpath(path), str(root)) and not user_paths.is_too_broad(path, private):
                 yield Cache(name, path, is_store, tuple(entry.get("for", ())), variable)
+
+
+def _moved_by_settings() -> dict[str, str]:
+    """The places that the user's own settings give to caches, each under the name that the table has for it."""
+    moved = {}
+    for name, setting in bundled_table("mounts")["moved_caches"].items():
+        texts = [os.environ.get(setting.get("options", ""), ""), *map(text_of, user_paths.existing(setting["files"]))]
+        uncommented = re.sub(r"(?s)<!--.*?-->", "", "\n".join(texts))
+        if found := re.search(setting["before"] + r"""\s*["']?([^"'<\s]+)""", uncommented, re.MULTILINE):
+            moved[name] = os.path.expanduser(re.sub(r"^\$\{(HOME|user\.home)\}", "~", found[1]))
+    return moved
 
 
 def _drop_outdated_indexes(users: str, private: str) -> None:

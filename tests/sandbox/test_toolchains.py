@@ -110,6 +110,25 @@ def test_a_cache_starts_warm_and_the_users_copy_never_changes(project, home, mon
     assert session(project, f"{go_to_cache}; touch b; cat aa/new aa/later").told == ["mine\nlater"]
 
 
+MOVED = {
+    ".m2/settings.xml": "<settings><!-- <localRepository>/x --><localRepository>${user.home}/moved</localRepository>",
+    ".npmrc": "store-dir = ~/moved\n",
+    ".config/uv/uv.toml": 'cache-dir = "~/moved"\n',
+}
+
+
+@pytest.mark.parametrize("settings", MOVED)
+def test_a_cache_is_found_where_the_users_settings_moved_it(shell, project, home, settings):
+    write_files(home, {settings: MOVED[settings], "moved/a": "warm"})
+    assert shell(project)(f"cd {home}/moved && touch new && cat a", packages=True).output == "warm"
+    assert os.listdir(home / "moved") == ["a"]
+
+
+def test_no_setting_makes_a_cache_of_the_home_folder(shell, project, home):
+    write_files(home, {".npmrc": "cache=~\n", "notes": DECOY})
+    assert DECOY not in shell(project)(f"cat {home}/notes").output
+
+
 def test_two_sandboxes_of_one_project_both_start_warm(shell, project, home):
     write_files(project, {"go.mod": ""})
     write_files(home, {".cache/go-build/a": "warm"})
