@@ -18,6 +18,8 @@ _ISOLATION = (
 
 
 class Bubblewrap:
+    """Confines each command in namespaces of its own, with only the mounts of its layout."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._home = str(Path.home())
@@ -35,6 +37,7 @@ class Bubblewrap:
 
     @staticmethod
     def unavailable(cause: str) -> SandboxUnavailable:
+        """The error for a sandbox that did not start, with the remedy."""
         return SandboxUnavailable(
             f"The sandbox cannot start, so no command runs: {cause}. Install bubblewrap 0.8 or later (`sudo apt install"
             " bubblewrap`) and let it create user namespaces: on Ubuntu 24.04 and later, `sudo sysctl"

@@ -30,6 +30,7 @@ def refused_writes(output: str, root: str) -> list[str]:
 
 
 def about_input(output: str) -> list[str]:
+    """When the command failed for want of a person or a terminal."""
     wanted = re.search(_NO_INPUT, output)
     return ["Commands get no input, terminal or editor; pass answers as arguments or by a pipe."] if wanted else []
 

@@ -85,6 +85,7 @@ class SandboxUnavailable(ToolError):
 
 @functools.cache
 def bundled_table(name: str) -> dict[str, Any]:
+    """One of the TOML files in sandbox/, read once."""
     import tomllib
 
     return tomllib.loads((bundled("sandbox") / f"{name}.toml").read_text())

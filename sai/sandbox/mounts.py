@@ -20,6 +20,7 @@ _MAX_HARD_LINKS = 50  # more than this are a package store or a backup scheme, w
 
 
 def project_mounts(root: str, repository: Repository | None, found: Found, access: Access, masks: Masks) -> list[Mount]:
+    """The rules for the project and its repository, with all that `found` names protected or masked."""
     mounts = _view_mounts(root, access.view) if access.view else [Mount("write" if access.write else "read", root)]
     top = root
     if repository:

@@ -32,6 +32,7 @@ class Output:
         self._pending = b""
 
     def feed(self, chunk: bytes) -> None:
+        """Take the next bytes that the command printed."""
         self.size += len(chunk)
         earlier, newline, line = self._tail.rpartition(b"\n")
         drawn = last_states(line + chunk)
@@ -50,21 +51,25 @@ class Output:
                 self._log.write(b"\n[the log is full]\n")
 
     def flush(self) -> None:
+        """Keep the last line now, though it has not ended."""
         pending, self._pending = self._pending, b""
         self._keep(pending)
 
     def start_log(self) -> None:
+        """From now on the output also goes to the log, which starts with what has been kept."""
         # Commands can write to the log's folder, so never open what is already there.
         self.logged = True
         self._log = os.fdopen(os.open(self._log_path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=0)
         self._log.write(self._head.encode())
 
     def close(self) -> None:
+        """Call it once the command has ended."""
         self.flush()
         if self._log:
             self._log.close()
 
     def latest(self, length: int) -> str:
+        """The last `length` characters, cleaned and blanked."""
         return self._clean(self._tail[-(length + _LONGEST_LINE) :])[-length:]
 
     def text(self, log_name: str) -> str:

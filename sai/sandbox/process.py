@@ -56,6 +56,7 @@ class Ending(NamedTuple):
 
 
 def spawn(launch: Launch, shell: Sequence[str]) -> subprocess.Popen[bytes]:
+    """Start `shell` under the launcher, in a session of its own."""
     watcher = ["/bin/sh", "-c", _WATCHER, "sh"] if launch.watched else []
     try:
         return subprocess.Popen(
@@ -95,6 +96,7 @@ class Process:
         threading.Thread(target=self._run, args=(shell, prepare), daemon=True).start()
 
     def kill(self) -> None:
+        """End the command and all its children, or keep it from running if it has not started."""
         with self._lock:
             self._killed = True
             if self._child:

@@ -31,6 +31,7 @@ def git_dirs(folder: str) -> Iterator[str]:
 
 
 def control_files(git_dir: str) -> list[str]:
+    """The hooks and settings in this git folder, which the user's own git would obey."""
     return [path for name in _CONTROL_NAMES if os.path.lexists(path := f"{git_dir}/{name}")]
 
 

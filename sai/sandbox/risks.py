@@ -30,6 +30,7 @@ class Assessment(NamedTuple):
 
 
 def assess(line: str) -> Assessment:
+    """What a command line would need, by the rules of sandbox/commands.toml."""
     rules = bundled_table("commands")
     parts = list(parts_of(line))
     acting = [part for part in parts if not (part.plain and _matches(part, rules["reads"], whole=True))]

@@ -46,6 +46,7 @@ class Runner:
             self._cleanup = cleanup.pop_all()
 
     def start(self, command: str, access: Access, limit: int, logged: bool = False) -> "Run":
+        """Start a command, and keep `limit` characters of its output. If `logged`, it has a log from the start."""
         log = f"sai-{os.urandom(4).hex()}.log"
         self.policy.secrets.add_environment()
         output = Output(limit, f"{self.tmp}/{log}", self.policy.secrets.blank)
@@ -70,6 +71,7 @@ class Runner:
         return self.confinement.backend.tmp_inside(self.tmp) if self.confinement else self.tmp
 
     def close(self) -> None:
+        """End every command, and delete the private folder."""
         running = list(self._running)
         for process in running:
             process.kill()
@@ -106,6 +108,7 @@ class Run(NamedTuple):
         return self.process.ended.done()
 
     def text(self) -> str:
+        """What it has printed, cut to its limit."""
         return self.output.text(self.log)
 
     def verdict(self) -> tuple[int, str]:

@@ -44,6 +44,7 @@ class Outcome(NamedTuple):
 
 
 def check_command(command: str) -> None:
+    """Raise ToolError for a command that no shell can be given."""
     if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
         raise ToolError(f"A command holds no NUL and at most {MAX_COMMAND_BYTES:,} bytes; put the data in a file.")
 

@@ -22,6 +22,8 @@ cp -p {index} "$copy"; export GIT_INDEX_FILE=$copy
 
 
 class StandIns:
+    """Makes those files in `scratch`, and gives the mounts that show them. Any thread may call."""
+
     def __init__(self, root: str, scratch: str) -> None:
         self._root = root
         self._scratch = scratch

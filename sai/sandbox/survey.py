@@ -53,6 +53,7 @@ class Survey:
         self._lock = threading.Lock()
 
     def look(self) -> Found:
+        """What is there now. Any thread may call."""
         found = [_nothing()]
         with self._lock:
             known, listings, folders = self._listings, {}, [self._top]
@@ -101,17 +102,20 @@ class Survey:
                     elif descend:
                         folders.append(entry.path)
                 else:
-                    if self._policy.may_be_secret(prefix + entry.name):
-                        found.secrets.append(entry.path)
-                    if not self._links and entry.is_file(follow_symlinks=False):
-                        continue
-                    with contextlib.suppress(FileNotFoundError):
-                        status = entry.stat(follow_symlinks=False)
-                        if stat.S_ISSOCK(status.st_mode):
-                            found.sealed.append(entry.path)
-                        elif stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
-                            found.linked.append((entry.path, status.st_ino, status.st_nlink))
+                    self._note_file(entry, prefix + entry.name, found)
         return _Listing(stamp if settled else None, folders, found if any(found) else None)
+
+    def _note_file(self, entry: os.DirEntry[str], name: str, found: Found) -> None:
+        if self._policy.may_be_secret(name):
+            found.secrets.append(entry.path)
+        if not self._links and entry.is_file(follow_symlinks=False):
+            return
+        with contextlib.suppress(FileNotFoundError):
+            status = entry.stat(follow_symlinks=False)
+            if stat.S_ISSOCK(status.st_mode):
+                found.sealed.append(entry.path)
+            elif stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
+                found.linked.append((entry.path, status.st_ino, status.st_nlink))
 
     def _secrets_below(self, top: str, stamp: int) -> list[str]:
         """Those in its subfolders, which are too many to look at before each command."""
