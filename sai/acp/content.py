@@ -8,10 +8,10 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from acp import schema
-from unidiff.errors import UnidiffParseError
-from unidiff.patch import PatchedFile, PatchSet
+from unidiff.patch import Hunk
 
 from sai.agent.attachments import IMAGE_TYPES
+from sai.core.diffs import FilePart, by_file
 from sai.core.errors import ConfigError, ToolError
 from sai.core.messages import Image, Json
 from sai.core.text import paragraphs
@@ -72,37 +72,50 @@ def fenced(text: str) -> str:
 
 def diffs(diff: str, workspace: Workspace, applied: bool) -> list[Any]:
     """Each file's whole text before and after. What has no text to compare is shown as the diff has it."""
-    shown: list[Any] = []
-    for part in filter(None, re.split(r"(?m)^(?=diff --git )", diff)):
-        try:
-            shown.append(_both_sides(PatchSet(part)[-1], workspace, applied))
-        except (UnidiffParseError, ToolError, IndexError):
-            shown.append(plain(part))
-    return shown
+    return [_both_sides(part, workspace, applied) or plain(part.text) for part in by_file(diff)]
 
 
-def _both_sides(patch: PatchedFile, workspace: Workspace, applied: bool) -> schema.FileEditToolCallContent:
-    if not patch:
-        raise ToolError("it is binary, secret or empty")
-    created, deleted = patch.source_file == "/dev/null", patch.target_file == "/dev/null"
-    path = (patch.source_file if deleted else patch.target_file).removeprefix("a/" if deleted else "b/")
-    now = "" if (deleted if applied else created) else workspace.read_text(path)
-    other = split_lines(now)
-    for hunk in reversed(patch):
-        start, length = (hunk.target_start, hunk.target_length) if applied else (hunk.source_start, hunk.source_length)
-        start -= bool(length)
-        lines: list[str] = []
-        kept = False
-        for line in hunk:
-            if line.line_type == "\\" and kept:  # "No newline at end of file"
-                lines[-1] = lines[-1].removesuffix("\n")
-            if kept := line.is_context or (line.is_removed if applied else line.is_added):
-                lines.append(line.value.replace("\r\n", "\n"))
-        other[start : start + length] = lines
-    old, new = ("".join(other), now) if applied else (now, "".join(other))
+def _both_sides(part: FilePart, workspace: Workspace, applied: bool) -> schema.FileEditToolCallContent | None:
+    """One side is the file as it is now, and the diff gives the other. None for a binary, secret or empty file."""
+    if not (part.paths and part.hunks):
+        return None
+    is_created, is_deleted = "--- /dev/null" in part.header, "+++ /dev/null" in part.header
+    is_absent = is_deleted if applied else is_created
+    path = part.paths[-1]
+    try:
+        now = "" if is_absent else workspace.read_text(path)
+    except ToolError:
+        return None
+    other = _patched(now, part.hunks, backwards=applied)
+    old, new = (other, now) if applied else (now, other)
     return schema.FileEditToolCallContent(
-        path=str(workspace.root / path), old_text=None if created else old, new_text=new
+        path=str(workspace.root / path), old_text=None if is_created else old, new_text=new
     )
+
+
+def _patched(text: str, hunks: list[Hunk], backwards: bool) -> str:
+    lines = split_lines(text)
+    for hunk in reversed(hunks):
+        start, length = (
+            (hunk.target_start, hunk.target_length) if backwards else (hunk.source_start, hunk.source_length)
+        )
+        if length:  # An empty range names the line before it. Any other names its first line, counted from 1.
+            start -= 1
+        lines[start : start + length] = _one_side(hunk, "-" if backwards else "+")
+    return "".join(lines)
+
+
+def _one_side(hunk: Hunk, sign: str) -> list[str]:
+    """The hunk's context, and its lines with this sign."""
+    lines: list[str] = []
+    is_kept = False
+    for line in hunk:
+        if line.line_type == "\\" and is_kept:  # "No newline at end of file"
+            lines[-1] = lines[-1].removesuffix("\n")
+        is_kept = line.line_type in (" ", sign)
+        if is_kept:
+            lines.append(line.value.replace("\r\n", "\n"))
+    return lines
 
 
 def _in_project(uri: str, root: Path | None) -> str | None:

@@ -7,12 +7,11 @@ import shutil
 from pathlib import Path
 
 from sai.batch.source import Source
+from sai.core.folders import DEPENDENCY_FOLDERS, GENERATED_FOLDERS
 from sai.core.messages import Json
-from sai.core.policy import GENERATED_FOLDERS
 from sai.git.command import NO_SETTINGS, GitError, git_bytes
 
 MAX_PACK_BYTES = 50_000_000
-_DEPENDENCIES = (".venv", "venv", "node_modules")
 
 
 class Worktree:
@@ -44,8 +43,10 @@ class Worktree:
 
     def lend_dependencies(self) -> None:
         """Link the checkout's installed packages. Only a sandbox keeps them read-only."""
-        for name in _DEPENDENCIES if self._source.folder else ():
-            theirs, link = Path(self._source.folder or "", name), self.root / name
+        if not self._source.folder:
+            return
+        for name in DEPENDENCY_FOLDERS:
+            theirs, link = self._source.folder / name, self.root / name
             if theirs.is_dir() and not theirs.is_symlink() and not os.path.lexists(link):
                 link.symlink_to(theirs)
                 self._lent.append(link)

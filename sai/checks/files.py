@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sai.core.decoding import read_text
-from sai.core.policy import GENERATED_FOLDERS
+from sai.core.folders import GENERATED_FOLDERS, OUTPUT_FOLDERS, PACKAGE_FOLDERS, VENDORED_FOLDERS
 from sai.workspace.changes import Change
 
 MAX_FILE_BYTES = 1_000_000
-_NOT_THE_PROJECTS = GENERATED_FOLDERS | {"env", "build", "dist", "target", "vendor", "third_party", "docs", "examples"}
+_NOT_THE_PROJECTS = GENERATED_FOLDERS | PACKAGE_FOLDERS | OUTPUT_FOLDERS | VENDORED_FOLDERS | {"docs", "examples"}
 
 
 def join(folder: str, *names: str) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sai.code.outline import LARGEST_SOURCE, Definition, definitions, grammar_of
 from sai.core.errors import ToolError
-from sai.core.policy import GENERATED_FOLDERS
+from sai.core.folders import GENERATED_FOLDERS
 from sai.workspace.workspace import Workspace
 
 MOST_NEARBY = 150

@@ -8,8 +8,9 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 
+from sai.core.folders import GENERATED_FOLDERS
 from sai.core.messages import Message
-from sai.core.policy import GENERATED_FOLDERS, READ_ONLY_NAMES
+from sai.core.policy import READ_ONLY_NAMES
 from sai.core.text import one_line
 from sai.git.command import GitError
 from sai.git.head import head_of
@@ -103,7 +104,11 @@ class Orientation:
     @cached_property
     def _git(self) -> Reader | None:
         try:
-            return Reader(self._workspace.root, GIT_SECONDS) if find_repository(self._workspace.root) else None
+            return (
+                Reader(self._workspace.root, GIT_SECONDS, direct=True)
+                if find_repository(self._workspace.root)
+                else None
+            )
         except GitError:
             return None
 

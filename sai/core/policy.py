@@ -7,27 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sai.core.errors import ConfigError
+from sai.core.folders import GENERATED_FOLDERS, PACKAGE_FOLDERS, SOURCE_OR_VENV, VENV_MARKS, is_venv
 from sai.core.grants import Grants
 from sai.core.secrets import files
 from sai.core.secrets.blanking import Secrets
 
 READ_ONLY_NAMES = frozenset({".git", ".sai"})
-GENERATED_FOLDERS = frozenset(
-    {
-        *(".venv", "venv", "node_modules", "__pycache__", ".tox", ".nox", ".eggs", ".gradle", ".next", ".cache"),
-        *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"),
-    }
-)
-"""Dependencies and caches: never searched, reviewed or stored for undo."""
-VENVS = (".venv", "venv", "env")
-VENV_MARKS = ("pyvenv.cfg", "conda-meta")
-PACKAGE_FOLDERS = frozenset({*VENVS, "node_modules", ".tox", ".nox"})
-
-_SOURCE_OR_VENV = ("venv", "env")
-
-
-def is_venv(folder: str | Path) -> bool:
-    return any(os.path.lexists(f"{folder}/{mark}") for mark in VENV_MARKS)
 
 
 def _folded(path: str) -> str:
@@ -90,7 +75,7 @@ class Policy:
     def holds_packages(self, folder: str) -> bool:
         """Whether this project-relative folder is a venv, a node_modules or the like, with more than caches in it."""
         name, path = _name_of(folder), f"{self.root}/{folder}"
-        if name in _SOURCE_OR_VENV:
+        if name in SOURCE_OR_VENV:
             return is_venv(path)
         try:
             return name in PACKAGE_FOLDERS and any(each == ".bin" or each[0] != "." for each in os.listdir(path))
@@ -101,7 +86,7 @@ class Policy:
         """Whether a file at this project-relative path is, or would become, part of installed packages."""
         names = _folded(path).split("/")
         return any(
-            name not in _SOURCE_OR_VENV or names[at + 1] in VENV_MARKS or is_venv(self.root.joinpath(*names[: at + 1]))
+            name not in SOURCE_OR_VENV or names[at + 1] in VENV_MARKS or is_venv(self.root.joinpath(*names[: at + 1]))
             for at, name in enumerate(names[:-1])
             if name in PACKAGE_FOLDERS
         )
@@ -109,7 +94,7 @@ class Policy:
     def is_generated(self, folder: str) -> bool:
         """Whether this project-relative folder holds dependencies or caches."""
         name = _name_of(folder)
-        return is_venv(self.root / folder) if name in _SOURCE_OR_VENV else name in GENERATED_FOLDERS
+        return is_venv(self.root / folder) if name in SOURCE_OR_VENV else name in GENERATED_FOLDERS
 
     def is_read_only(self, path: str) -> bool:
         return not READ_ONLY_NAMES.isdisjoint(path.lower().split("/"))

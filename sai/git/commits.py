@@ -19,13 +19,18 @@ _FROM_INPUT = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
 def stamp_of(root: Path, with_index: bool = False) -> object:
     """A value that changes when the commit or any uncommitted file does; `with_index`, when what is staged does."""
-    reader, head, files = Reader(root), head_of(root), {}
-    for each in reader.uncommitted(every_file=True):
-        files[each.path] = (0, 0)
-        with suppress(OSError):
-            status = os.lstat(root / each.path)
-            files[each.path] = (status.st_size, status.st_mtime_ns)
-    return head and head.commit, files, with_index and reader.run("diff", "--cached", "--raw")
+    reader, head = Reader(root), head_of(root)
+    files = {each.path: _size_and_time(root / each.path) for each in reader.uncommitted(every_file=True)}
+    staged = reader.run("diff", "--cached", "--raw") if with_index else ""
+    return head and head.commit, files, staged
+
+
+def _size_and_time(path: Path) -> tuple[int, int]:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return 0, 0
+    return status.st_size, status.st_mtime_ns
 
 
 def since_head(reader: Reader, staged: bool) -> list[str]:
@@ -55,10 +60,8 @@ def is_staged_elsewhere(reader: Reader) -> bool:
 
 def hooks(reader: Reader, names: Sequence[str]) -> list[str]:
     """Those of these hooks that git would run."""
-    # The last value is the one by which sai turns hooks off for its own commands.
-    chosen = reader.run("config", "-z", "--path", "--get-all", "core.hooksPath").split("\0")[:-2]
-    if chosen:
-        folder = Path(reader.value("rev-parse", "--show-toplevel"), chosen[-1])
+    if chosen := reader.value("config", "--path", "core.hooksPath"):
+        folder = Path(reader.value("rev-parse", "--show-toplevel"), chosen)
     else:
         folder = reader.root / reader.value("rev-parse", "--git-common-dir") / "hooks"
     return [name for name in names if os.access(folder / name, os.X_OK)]

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sai.git.command import GitError, git_bytes
+from sai.git.command import GitError, as_variables, git_bytes
+from sai.git.settings import settings_in
+
+_ONLY_READ = {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "none", "GIT_LITERAL_PATHSPECS": "1"}
 
 
 class Uncommitted(NamedTuple):
@@ -36,24 +39,27 @@ class Commit(NamedTuple):
 
 
 class Reader:
-    """Reads the repository around `root`. Each read may take `seconds`, and raises GitError if it fails."""
+    """Reads the repository around `root`. Each read may take `seconds`, and raises GitError if it fails.
 
-    def __init__(self, root: Path, seconds: float = 60) -> None:
+    `direct` is as in `git_bytes`.
+    """
+
+    def __init__(self, root: Path, seconds: float = 60, direct: bool = False) -> None:
         self.root = root
         self._seconds = seconds
-        self._variables = {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "none", "GIT_LITERAL_PATHSPECS": "1"}
+        self._direct = direct
         # To compare a file, git would run the filter that its attributes name.
-        filters = [key for key in self.run("config", "-z", "--name-only", "--list").split("\0") if key[:7] == "filter."]
-        overrides = dict.fromkeys(filters, "") | {"log.showSignature": "false", "core.quotePath": "false"}
-        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-        for number, (key, value) in enumerate(overrides.items(), first):
-            self._variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        self._variables["GIT_CONFIG_COUNT"] = str(first + len(overrides))
+        no_filters = {each.key: "" for each in settings_in(root, seconds) if each.key.startswith("filter.")}
+        overrides = no_filters | {"log.showSignature": "false", "core.quotePath": "false"}
+        self._variables = _ONLY_READ | as_variables(overrides)
 
     def run(self, *arguments: str, given: str = "") -> str:
-        """A command's output."""
+        """A command's output. `given` is its input."""
         data, variables = os.fsencode(given), self._variables
-        return os.fsdecode(git_bytes(self.root, *arguments, given=data, variables=variables, seconds=self._seconds))
+        output = git_bytes(
+            self.root, *arguments, given=data, variables=variables, seconds=self._seconds, direct=self._direct
+        )
+        return os.fsdecode(output)
 
     def value(self, *arguments: str) -> str:
         """The line that a command prints, or nothing if it fails."""
@@ -82,5 +88,16 @@ class Reader:
         for entry in self.run("log", *options, given="\n".join(ids) + "\n").split("\0\0"):
             title, *paths = (part.strip("\n") for part in entry.strip("\0").split("\0"))
             if title:
-                found.append(Commit(title.partition(" ")[0], title.partition(" ")[2], list(filter(None, paths))))
+                commit_id, _, subject = title.partition(" ")
+                found.append(Commit(commit_id, subject, list(filter(None, paths))))
         return found
+
+
+def tracked_files(root: Path, top: Path) -> str:
+    """The paths in the index that lie under `root`, relative to it, each ending in a NUL. Empty if git cannot tell."""
+    # Only the index is read. Naming the repository lets that work in a checkout of another user's, as in CI.
+    variables = _ONLY_READ | {"GIT_DIR": str(top / ".git"), "GIT_WORK_TREE": str(top)}
+    try:
+        return os.fsdecode(git_bytes(root, "ls-files", "-z", variables=variables, seconds=60, direct=True))
+    except GitError:
+        return ""

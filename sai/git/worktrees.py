@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from sai.core.errors import ConfigError
 from sai.core.text import one_line
-from sai.git.command import GitError, git, succeeds
+from sai.git.command import GitError, as_variables, git, succeeds
 from sai.git.dependencies import bring_dependencies
 from sai.git.repository import find_repository, main_checkout
+from sai.git.settings import only_the_users_filters
 from sai.git.state import Reader
 
 
@@ -38,21 +39,27 @@ def worktree_for(folder: Path, branch: str | None) -> Worktree:
             raise ConfigError(f"{branch} is checked out in {main} itself; name another branch")
         return Worktree(source, top, top / inner, branch)
     top = main.with_name(f"{main.name}.worktrees") / branch.replace("/", "-")
-    is_known = succeeds(source, "show-ref", "--verify", f"refs/heads/{branch}")
-    lock = os.open(repository.common, os.O_RDONLY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # git fails if it meets another's worktree half made.
-        git(source, "worktree", "add", *([str(top), branch] if is_known else ["-b", branch, str(top), "HEAD"]))
-    except GitError as error:
-        raise ConfigError(f"cannot make a worktree in {top}: {error}") from None
-    finally:
-        os.close(lock)
+    _add(source, top, branch, repository.common)
     (top / inner).mkdir(parents=True, exist_ok=True)
     bring_dependencies(source, top, top / inner)
     return Worktree(source, top, top / inner, branch, len(Reader(source).uncommitted()))
 
 
+def _add(source: Path, top: Path, branch: str, git_folder: str) -> None:
+    is_known = succeeds(source, "show-ref", "--verify", f"refs/heads/{branch}")
+    arguments = [str(top), branch] if is_known else ["-b", branch, str(top), "HEAD"]
+    lock = os.open(git_folder, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # git fails if it meets another's worktree half made.
+        git(source, "worktree", "add", *arguments, variables=as_variables(only_the_users_filters(source)))
+    except GitError as error:
+        raise ConfigError(f"cannot make a worktree in {top}: {error}") from None
+    finally:
+        os.close(lock)
+
+
 def _holder_of(source: Path, branch: str) -> Path | None:
+    """The working tree in which this branch is checked out."""
     for entry in git(source, "worktree", "list", "--porcelain").split("\n\n"):
         first, *lines = entry.split("\n")
         top = Path(first.removeprefix("worktree "))

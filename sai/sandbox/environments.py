@@ -7,8 +7,8 @@ import os
 import re
 from pathlib import Path
 
+from sai.core.folders import VENVS, is_venv
 from sai.core.paths import inside
-from sai.core.policy import VENVS, is_venv
 from sai.core.secrets.files import text_of
 from sai.sandbox import user_paths
 

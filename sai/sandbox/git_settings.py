@@ -2,30 +2,21 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from sai.core.errors import ToolError
 from sai.core.paths import inside, trusted_program
 from sai.core.secrets.values import credentials_in, looks_secret
+from sai.git.command import GitError
 from sai.git.repository import Repository
+from sai.git.settings import Entry, settings_in
 from sai.sandbox import host, user_paths
 
 _LEFT_OUT = r"(?i)(include|includeif|credential|sendemail|imap|maintenance)\..*|core\.(fsmonitor|askpass|sshcommand)"
 _ALWAYS_KEPT = r"(?i)(user|author|committer|gpg|commit|tag|filter|lfs|alias)\..*|core\.(hookspath|excludesfile)"
 _FILES = r"(?i)core\.(excludes|attributes)file|commit\.template|blame\.ignorerevsfile|gpg\.ssh\.allowedsignersfile"
 _FOLDERS = r"(?i)core\.hookspath|init\.templatedir"
-
-
-class Entry(NamedTuple):
-    """One setting. `is_users` is false for one from the repository's own config, which came with the project."""
-
-    key: str
-    value: str | None
-    is_users: bool
-    origin: str
 
 
 class GitSettings:
@@ -95,23 +86,13 @@ class GitSettings:
         return value and os.path.normpath(os.path.join(repository.top, os.path.expanduser(value)))
 
     def _listed(self) -> list[Entry]:
-        git = trusted_program("git", self._root)
-        if not git:
+        if not trusted_program("git", self._root):
             return []
-        command = [git, "--no-pager", "config", "--list", "--includes", "--null", "--show-scope", "--show-origin"]
         try:
-            listed = subprocess.run(command, cwd=self._root, stdin=subprocess.DEVNULL, capture_output=True, timeout=5)
-        except (OSError, subprocess.TimeoutExpired) as error:
+            return settings_in(self._root)
+        except (OSError, GitError) as error:
             self.problem = str(error)
             return []
-        self.problem = os.fsdecode(listed.stderr).strip() if listed.returncode else ""
-        fields = os.fsdecode(listed.stdout).split("\0")[:-1]
-        entries = []
-        for scope, origin, setting in zip(fields[::3], fields[1::3], fields[2::3], strict=False):
-            key, has_value, value = setting.partition("\n")
-            file = os.path.normpath(os.path.join(self._root, origin.removeprefix("file:")))
-            entries.append(Entry(key, value if has_value else None, scope not in ("local", "worktree"), file))
-        return entries
 
 
 def _is_private(entry: Entry) -> bool:

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from sai.core.folders import is_venv
 from sai.core.paths import inside
-from sai.core.policy import is_venv
 from sai.core.secrets.files import text_of
 from sai.core.secrets.values import PRIVATE_KEY_START
 from sai.sandbox import environments, user_paths

@@ -7,9 +7,10 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from sai.core.folders import GENERATED_FOLDERS
 from sai.core.grants import Address, Grant
 from sai.core.paths import inside
-from sai.core.policy import GENERATED_FOLDERS, Policy
+from sai.core.policy import Policy
 from sai.core.secrets import files
 from sai.sandbox import user_paths, variables
 from sai.sandbox.network import ports

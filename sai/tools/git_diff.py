@@ -1,13 +1,12 @@
 """The working diff, for a specialist who reviews it."""
 
-import re
-
 from sai.core.errors import ToolError
 from sai.sandbox.sandbox import Access, Sandbox
 
 _LIMIT = 60_000
 # Nobody approves this script, and the sandbox may be off, so it blanks each setting by which git runs a program.
-_SCRIPT = r"""git rev-parse --git-dir >/dev/null 2>&1 || exit 0
+_SCRIPT = r"""unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY
+git rev-parse --git-dir >/dev/null 2>&1 || exit 0
 export GIT_ALLOW_PROTOCOL=none GIT_CONFIG_COUNT=0
 override() { export "GIT_CONFIG_KEY_$GIT_CONFIG_COUNT=$1" "GIT_CONFIG_VALUE_$((GIT_CONFIG_COUNT++))=$2"; }
 filters=$(git config --name-only --get-regexp "^filter[.]")
@@ -31,10 +30,11 @@ async def working_diff(sandbox: Sandbox) -> str:
         diff = (await sandbox.run(_SCRIPT, Access(), 30, limit=_LIMIT)).output
     except ToolError:
         return ""
-    return "".join(each for each in re.split(r"(?m)^(?=diff --git )", diff) if not _is_about_a_secret(each, sandbox))
+    from sai.core.diffs import by_file
+
+    # A tracked secret is not masked, and with the sandbox off none is.
+    return "".join(part.text for part in by_file(diff) if not _names_a_secret(part.paths, sandbox))
 
 
-def _is_about_a_secret(diff: str, sandbox: Sandbox) -> bool:
-    """A tracked one is not masked, and with the sandbox off none is."""
-    names = re.match(r'diff --git "?a/(.+?)"? "?b/(.+?)"?\n', diff)
-    return bool(names and any(map(sandbox.policy.is_secret, names.groups())))
+def _names_a_secret(paths: list[str], sandbox: Sandbox) -> bool:
+    return any(sandbox.policy.is_secret(path.strip('"')) for path in paths)

@@ -17,7 +17,6 @@ from sai.core.text import one_line
 from sai.core.threads import in_thread
 from sai.llm import transport
 from sai.tools.base import Tool, ToolContext, ToolOutput, object_schema
-from sai.tools.html_text import html_to_text
 
 TAVILY_URL = "https://api.tavily.com/search"
 MAX_BYTES = 5_000_000
@@ -155,7 +154,11 @@ async def _text(response: httpx2.Response, url: httpx2.URL) -> str:
             raise ToolError(f"{url} is larger than {MAX_BYTES // 1_000_000} MB.")
         parts.append(part)
     text = "".join(parts).removeprefix("\ufeff")
-    return await in_thread(html_to_text, text, str(url)) if "html" in kind else text
+    if "html" not in kind:
+        return text
+    from sai.tools.html_text import html_to_text
+
+    return await in_thread(html_to_text, text, str(url))
 
 
 async def _search(url: str, key: str, query: str) -> str:

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from sai.core.folders import VENVS
 from sai.core.paths import inside, small_file
-from sai.core.policy import READ_ONLY_NAMES, VENVS, Policy
+from sai.core.policy import READ_ONLY_NAMES, Policy
 from sai.core.view import View
 from sai.workspace import system
 from sai.workspace.changes import State

@@ -1,108 +1,167 @@
-"""Git's ignore rules, read without running git: a repository's settings can make git run anything."""
+"""Git's ignore rules. They are read without git, since they also hold outside a repository and for earlier states."""
 
 import os
 import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 from sai.core.decoding import decode
+from sai.git.repository import find_repository
+from sai.git.state import tracked_files
 from sai.workspace.tree import Tree, parents
 
 MAX_RULES_BYTES = 1_000_000
-MAX_INDEX_BYTES = 200_000_000
 
-Rule = tuple[str, str, Callable[[str], object], bool]
-"""What to put before a path, text that any match contains, the test, and whether a match is ignored."""
+_END = "\0"
+"""Added to each pattern and each path, so that they must end together. No path can hold this character.
+
+pathspec matches whatever lies below a match too, which would let `!folder/` free all that is in the folder.
+"""
+
+
+class _Rule(NamedTuple):
+    """One line of an ignore file."""
+
+    match: Callable[[str], object]
+    ignores: bool
+    """False for a line that starts with `!`."""
+    only_folders: bool
+    literal: str
+    """Text that every match contains. Looking for it is far quicker than matching."""
+
+
+class _RuleFile(NamedTuple):
+    """An ignore file's rules, strongest first. They apply to paths that start at the file's own folder."""
+
+    rules: list[_Rule]
+    folder: str = ""
+    """That folder, for a file inside the project."""
+    way_down: str = ""
+    """The path from that folder to the project, for a file above it."""
+
+    def verdict(self, path: str) -> bool | None:
+        """Whether it ignores this project-relative path. None if no rule speaks of it."""
+        inner = self.way_down + path[len(self.folder) :]
+        is_folder = inner.endswith("/")
+        marked = inner.removesuffix("/") + _END
+        for match, ignores, only_folders, literal in self.rules:
+            if literal in marked and (is_folder or not only_folders) and match(marked):
+                return ignores
+        return None
 
 
 class Ignore:
-    """`earlier` stands in for .gitignore files that have changed. A folder's path is given with a final slash."""
+    """What git would ignore in a project. A folder's path is given with a final slash.
+
+    `earlier` stands in for .gitignore files that have changed.
+    """
 
     def __init__(self, tree: Tree, earlier: Mapping[str, bytes] | None = None) -> None:
         self._tree = tree
         self._earlier = dict(earlier or {})
-        self._rules: dict[str, list[tuple[int, list[Rule]]]] = {}
+        self._files_by_folder: dict[str, list[_RuleFile]] = {}
 
     def assume(self, path: str, data: bytes) -> None:
         """Take this for the text of a .gitignore, unless an earlier one was given."""
         if path not in self._earlier:
             self._earlier[path] = data
-            self._rules.clear()
+            self._files_by_folder.clear()
 
     def ignores(self, path: str) -> bool:
+        """Whether this path, or a folder above it, is ignored."""
         return any(self.matches(f"{folder}/") for folder in parents(path.rstrip("/"))) or self.matches(path)
 
     def matches(self, path: str) -> bool:
         """Like `ignores`, for a path whose folder is known not to be ignored."""
-        for start, rules in self._in_force(path[: path.rfind("/", 0, -1) + 1]):
-            inner = path[start:]
-            for lead, literal, test, ignored in rules:
-                if literal in inner and test(lead + inner):
-                    return ignored
+        for file in self._in_force(_folder_of(path)):
+            if (verdict := file.verdict(path)) is not None:
+                return verdict
         return False
 
     def tracks(self, folder: str) -> bool:
-        """Whether git's index has a file in this folder. Each name there follows its length, in two bytes."""
-        repository, lead = self._repository
-        index = _bytes(repository, ".git/index", MAX_INDEX_BYTES)
-        return bool(re.search(b"(?s)(?<=\0.)" + re.escape(os.fsencode(f"{lead}{folder}/")), index))
+        """Whether git tracks any file in this folder."""
+        return f"\0{folder}/" in self._tracked
 
-    def _in_force(self, folder: str) -> list[tuple[int, list[Rule]]]:
-        """The rules for a folder's entries, strongest first, each group with where its own folder's path ends."""
-        if folder not in self._rules:
-            if folder:
-                outer = self._in_force(folder[: folder.rfind("/", 0, -1) + 1])
-            else:
-                outer = [(0, _parse(data, lead)) for lead, data in self._outer_files]
-            own = _parse(self._read(f"{folder}.gitignore"), "")
-            self._rules[folder] = [(len(folder), own), *outer] if own else outer
-        return self._rules[folder]
+    @cached_property
+    def _tracked(self) -> str:
+        """Each tracked path after a NUL. One string is quicker to make and to search than a set of all folders."""
+        return "\0" + tracked_files(self._tree.root, self._top) if self._top else ""
+
+    @cached_property
+    def _top(self) -> Path | None:
+        """The top of the repository that holds the project."""
+        root = self._tree.root
+        return next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), None)
+
+    def _in_force(self, folder: str) -> list[_RuleFile]:
+        """The files whose rules hold for a folder's entries, strongest first."""
+        if folder not in self._files_by_folder:
+            outer = self._in_force(_folder_of(folder)) if folder else self._outer_files
+            own = _parse(self._read(f"{folder}.gitignore"))
+            self._files_by_folder[folder] = [_RuleFile(own, folder), *outer] if own else outer
+        return self._files_by_folder[folder]
 
     def _read(self, path: str) -> bytes:
-        return self._earlier[path] if path in self._earlier else _bytes(self._tree, path, MAX_RULES_BYTES)
+        return self._earlier[path] if path in self._earlier else _bytes(self._tree, path)
 
     @cached_property
-    def _repository(self) -> tuple[Tree, str]:
-        """The repository that holds the project, and the project's path in it."""
-        root = self._tree.root
-        top = next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), root)
-        return Tree(top), "".join(f"{name}/" for name in root.relative_to(top).parts)
-
-    @cached_property
-    def _outer_files(self) -> list[tuple[str, bytes]]:
-        repository, lead = self._repository
-        starts = [0, *(len(folder) + 1 for folder in parents(lead))][:-1]
-        files = [(lead[start:], f"{lead[:start]}.gitignore") for start in reversed(starts)]
-        found = [(inner, _bytes(repository, path, MAX_RULES_BYTES)) for inner, path in files]
-        found.append((lead, _bytes(repository, ".git/info/exclude", MAX_RULES_BYTES)))
+    def _outer_files(self) -> list[_RuleFile]:
+        """The .gitignore files above the project, nearest first, and then the repository's info/exclude."""
+        root, top = self._tree.root, self._top
+        if not top:
+            return []
+        above = [(folder, _bytes(Tree(folder), ".gitignore")) for folder in root.parents if folder.is_relative_to(top)]
+        # A worktree shares the info/exclude of its main checkout.
+        repository = find_repository(top)
+        git_folder = Path(repository.common) if repository else top / ".git"
+        above.append((top, _bytes(Tree(git_folder), "info/exclude")))
+        files = [_RuleFile(_parse(data), way_down=_way_down(folder, root)) for folder, data in above]
         # A project that the repository around it ignores whole has nothing to do with that repository.
-        disowned = lead and any(rule[2](inner) and rule[3] for inner, data in found for rule in _parse(data, ""))
-        return [] if disowned else found
+        is_disowned = root != top and any(file.verdict("") for file in files)
+        return [] if is_disowned else files
 
 
-def _bytes(tree: Tree, path: str, limit: int) -> bytes:
+def _folder_of(path: str) -> str:
+    """With a final slash, or empty for the project itself."""
+    return path[: path.rfind("/", 0, -1) + 1]
+
+
+def _way_down(folder: Path, root: Path) -> str:
+    return "".join(f"{name}/" for name in root.relative_to(folder).parts)
+
+
+def _bytes(tree: Tree, path: str) -> bytes:
+    # Most folders have no such file, and the careful way to find that out opens every folder above.
+    if not os.access(f"{tree.root}/{path}", os.F_OK):
+        return b""
     try:
-        # Most folders have no such file, and the careful way to find that out opens every folder above.
-        return tree.read(path, limit)[0] if os.access(f"{tree.root}/{path}", os.F_OK) else b""
+        return tree.read(path, MAX_RULES_BYTES)[0]
     except OSError:
         return b""
 
 
-def _parse(data: bytes, lead: str) -> list[Rule]:
-    rules: list[Rule] = []
-    for line in reversed(decode(data)[0].splitlines()):
-        if not line.strip() or line.startswith("#"):
-            continue
-        from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+def _parse(data: bytes) -> list[_Rule]:
+    """Strongest first, which is the last line."""
+    lines = reversed(decode(data)[0].splitlines())
+    return [rule for line in lines if (rule := _rule(line))]
 
-        try:
-            pattern = GitIgnoreSpecPattern(line)
-        except (ValueError, re.error):
-            continue  # as git does
-        if pattern.regex:
-            literal = "" if lead else max(re.split(r"\[.*\]|[*?/\\!\s]", line), key=len)
-            # The library's pattern also matches whatever lies below a match, which would let `!folder/` free it all.
-            exact = pattern.regex.pattern.replace("(?P<ps_d>/)", "/$")
-            exact += "." if line.rstrip().endswith("/**") else ""
-            rules.append((lead, literal, re.compile(exact).search, bool(pattern.include)))
-    return rules
+
+def _rule(line: str) -> _Rule | None:
+    """None for a comment, a blank line, or a pattern that git would pass over as invalid."""
+    glob = line if line.endswith("\\ ") else line.rstrip()
+    if glob.startswith("#") or not glob.strip("!/"):
+        return None
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+    only_folders = glob.endswith("/")
+    glob = glob.removesuffix("/")
+    if glob.endswith("/**"):
+        glob += "/*"  # `**` has its meaning only as a whole name, so the mark needs a name of its own.
+    try:
+        pattern = GitIgnoreSpecPattern(glob + _END)
+    except (ValueError, re.error):
+        return None
+    literal = max(re.split(r"\[.*\]|[*?/\\!\s]", glob), key=len)
+    return _Rule(pattern.match_file, bool(pattern.include), only_folders, literal)

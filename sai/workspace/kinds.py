@@ -5,7 +5,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
-from sai.core.policy import GENERATED_FOLDERS, PACKAGE_FOLDERS, READ_ONLY_NAMES, VENVS, Policy, is_venv
+from sai.core.folders import (
+    CACHE_FOLDERS,
+    CACHES_IN_NODE_MODULES,
+    GENERATED_FOLDERS,
+    OUTPUT_FOLDERS,
+    PACKAGE_FOLDERS,
+    SOURCE_OR_VENV,
+    VENVS,
+    is_venv,
+)
+from sai.core.policy import READ_ONLY_NAMES, Policy
 from sai.workspace.changes import Change
 from sai.workspace.ignore import Ignore
 from sai.workspace.tree import name_of, parents
@@ -16,9 +26,6 @@ Kind = Literal["guarded", "packages", "cache", "output", "moved", "source"]
 `moved` is something with no copy in the view, which went along when the folder around it was renamed.
 """
 
-OUTPUT_FOLDERS = frozenset({"target", "build", "dist"})
-_CACHE_FOLDERS = GENERATED_FOLDERS - PACKAGE_FOLDERS - {".cache"}  # A .cache may hold downloads that took hours.
-_CACHES_AMONG_PACKAGES = (".cache", ".vite", ".tmp", ".astro")
 _OWNERS_OF_TARGET = ("Cargo.toml", "pom.xml")
 _BUILD_FILES = (
     *("Cargo.toml", "pom.xml", "build.gradle", "build.gradle.kts", "package.json", "pyproject.toml", "setup.py"),
@@ -67,7 +74,7 @@ class Kinds:
         if path not in self._folders:
             parent, _, name = path.rpartition("/")
             outer = self.of_folder(parent)
-            if outer == "packages" and name_of(parent) == "node_modules" and name.startswith(_CACHES_AMONG_PACKAGES):
+            if outer == "packages" and name_of(parent) == "node_modules" and name.startswith(CACHES_IN_NODE_MODULES):
                 self._folders[path] = "cache"
             else:
                 self._folders[path] = self._own_kind(path, name) if outer == "source" else outer
@@ -98,12 +105,12 @@ class Kinds:
             return "packages"
         if name not in GENERATED_FOLDERS | OUTPUT_FOLDERS or name in VENVS or self._ignore.tracks(path):
             return "source"
-        if name in _CACHE_FOLDERS or (name == "target" and self._is_beside(path, _OWNERS_OF_TARGET)):
+        if name in CACHE_FOLDERS or (name == "target" and self._is_beside(path, _OWNERS_OF_TARGET)):
             return "cache"
         return "output" if name == ".cache" or self._ignore.ignores(f"{path}/") else "source"
 
     def _holds_packages(self, path: str, name: str) -> bool:
-        if name in ("venv", "env"):  # These are names of source folders too.
+        if name in SOURCE_OR_VENV:
             return any(is_venv(root / path) for root in self._roots)
         return name in PACKAGE_FOLDERS
 

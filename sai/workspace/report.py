@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sai.core.policy import PACKAGE_FOLDERS
+from sai.core.folders import OUTPUT_FOLDERS, PACKAGE_FOLDERS
 from sai.core.text import printable
 from sai.git.head import Head
-from sai.workspace.kinds import OUTPUT_FOLDERS
 from sai.workspace.request import Role, Row
 from sai.workspace.tree import name_of, parents
 

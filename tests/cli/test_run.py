@@ -9,7 +9,7 @@ import pytest
 from sai.testing import call
 from support.command import SAI, sai
 from support.model_server import ModelServer, Raw, Stall
-from support.projects import BROKEN, write_files
+from support.projects import BROKEN, commit_all, write_files
 
 FIX = call("edit", path="calc.py", old="a - b", new="a + b")
 JSON = ("--output-format", "json")
@@ -149,11 +149,13 @@ def test_options_may_come_before_the_command(project):
     assert "Debugger" in sai("-C", str(project), "agents").stdout
 
 
-def test_a_plain_run_imports_nothing_heavy(monkeypatch):
+def test_a_plain_run_imports_nothing_heavy(project, monkeypatch):
+    commit_all(project)
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     done, _ = run(["ok"], "hello", "--allow-edits")
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "asyncio" in imported
+    assert "git" not in imported
     assert not imported & {"pydantic", "rich", "prompt_toolkit", "openai", "yaml", "keyring", "genai_prices", "mcp"}
 
 

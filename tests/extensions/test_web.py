@@ -144,7 +144,13 @@ async def test_a_long_page_comes_in_parts(site):
 
 def test_html_keeps_what_a_reader_sees():
     html = "<script>a<b</script><ul><li>See\n <a href='/x'>this &amp; that</a></ul><pre>if x:\n  y</pre>Q&A"
-    assert html_to_text(html, "https://site.test/a") == "- See this & that (https://site.test/x)\n\nif x:\n  y\nQ&A"
+    text = html_to_text(f"<nav>Menu</nav><svg><text>Logo</text></svg><form>{html}</form>", "https://site.test/a")
+    assert text == "- See [this & that](https://site.test/x)\n\n```\nif x:\n  y\n```\n\nQ&A"
+
+
+@pytest.mark.parametrize("rest", ["<div>" * 50_000, "<li>a" * 3000, "<a " * 30_000, "<![x y", "\0" * 5], ids=len)
+def test_malformed_html_keeps_the_text_before_it(rest):
+    assert html_to_text(f"<p>Kept</p>{rest}", "https://site.test/").startswith("Kept")
 
 
 async def test_search_sends_the_key_and_names_a_bad_one(site, monkeypatch):

@@ -13,7 +13,7 @@ from sai.checks.files import Files, join, upwards
 from sai.checks.runners.base import Probe, Reading, Runner, Suite, json_lines
 from sai.checks.selection import Selection
 from sai.code.languages import PYTHON
-from sai.core.policy import VENVS
+from sai.core.folders import VENVS
 
 MAX_FOLDERS = 100
 MAX_TEST_FILES = 40

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sai.core.decoding import read_text
 from sai.core.errors import ConfigError, SaiError
-from sai.core.policy import GENERATED_FOLDERS
+from sai.core.folders import GENERATED_FOLDERS
 from sai.core.secrets.files import holds_secrets, may_hold_secrets
 
 SUFFIXES = (".pdf", ".md", ".markdown", ".mdx", ".rst", ".txt")
