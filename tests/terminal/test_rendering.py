@@ -137,3 +137,9 @@ def test_a_failed_command_shows_its_last_words():
         transcript.show(ToolResult("1", "bash", "F.\n1 failed, 1 passed\n[exit 1]", is_error=True))
 
     assert "bash pytest  exit 1\n  │ F.\n  │ 1 failed, 1 passed" in STYLES.sub("", printed(draw))
+
+
+def test_a_diff_that_was_cut_short_is_still_shown_in_full():
+    (file,) = parse("diff --git a/a.py b/a.py\n--- a/a.py\n+++ b/a.py\n@@ -1,9 +1,9 @@\n-old\n[cut]\n+new\n")
+    shown = STYLES.sub("", printed(lambda printer: print_diff(printer, [file])))
+    assert all(part in shown for part in ("a.py", "-old", "[cut]", "+new"))

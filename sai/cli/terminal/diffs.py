@@ -1,6 +1,5 @@
 """Unified diffs, with line numbers and highlighted code."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from sai.cli.terminal.printer import Printer, highlighted, plain
+from sai.core.diffs import FilePart, by_file
 from sai.core.generated import is_generated, is_lock_file
 from sai.core.long_lines import shortened_diff
 from sai.core.paths import small_file
@@ -37,24 +37,21 @@ class FileDiff(NamedTuple):
 
 
 def parse(diff: str) -> list[FileDiff]:
-    """The files of a git diff, made printable, with very long lines shortened."""
-    files: list[FileDiff] = []
-    for line in printable(shortened_diff(diff)).removesuffix("\n").split("\n") if diff else ():
-        if line.startswith("diff --git ") or not files:
-            both = line.removeprefix("diff --git ")
-            files.append(
-                FileDiff(re.sub(r'^("?)b/', r"\1", both[len(both) // 2 + 1 :]) if both != line else "", [], [])
-            )
-            if both != line:
-                continue
-        file = files[-1]
-        if start := re.match(r"@@ -(\d+)\S* \+(\d+)", line):
-            file.hunks.append(Hunk(int(start[1]), int(start[2]), []))
-        elif file.hunks:
-            file.hunks[-1].lines.append(line)
-        elif not line.startswith(("--- ", "+++ ", "index ")):
-            file.notes.append(line.removesuffix(" mode 100644") if " file mode " in line else line)
-    return files
+    """Each file's part of a diff, made safe to print."""
+    return [_file_diff(part) for part in by_file(printable(shortened_diff(diff)))]
+
+
+def _file_diff(part: FilePart) -> FileDiff:
+    """No line is dropped: what is in no whole hunk, as in a diff that was cut short, is shown as plain text."""
+    notes = [line for line in part.header if not line.startswith(("diff --git ", "--- ", "+++ ", "index "))]
+    notes = [note.replace(" file mode 100644", " file") for note in notes]
+    hunks = []
+    for hunk in part.hunks:
+        lines = [str(line).removesuffix("\n") for line in hunk]
+        hunks.append(Hunk(hunk.source_start, hunk.target_start, lines))
+    if part.rest:
+        hunks.append(Hunk(0, 0, [f"| {line}" for line in part.rest]))
+    return FileDiff(part.paths[-1] if part.paths else "", notes, hunks)
 
 
 def folded(files: Sequence[FileDiff], root: Path | None) -> list[FileDiff]:
