@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from sai.core.events import Proof
 from sai.core.messages import Json
 from sai.core.text import head_and_tail, printable
 from sai.git.command import git_bytes
@@ -84,8 +85,8 @@ def _summary(result: Json) -> str:
     if check := result["check"]:
         lines.append(": ".join(filter(None, (f"check {check['status']}", check["command"], check["detail"]))))
         lines.append(check["failure"])
-        if check["proof"] and check["proof"]["red_to_green"]:
-            lines.append(f"red to green: {', '.join(check['proof']['red_to_green'])}")
+        if check["proof"]:
+            lines.append(str(Proof(**check["proof"])))
     text = head_and_tail(printable("\n".join(filter(None, lines))), MAX_SUMMARY)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"### sai {MODE}: {result['stop_reason'].replace('_', ' ')}\n\n{fence}text\n{text}\n{fence}\n"

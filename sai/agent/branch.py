@@ -37,7 +37,7 @@ class Branch:
             return undecided(None, f"the work changes the check in {_SETTINGS}; {remedy}")
         verifier = self._project.verifier(self._settings, writable=True)
         try:
-            return await verifier.judge(Aim()) if verifier else None
+            return await verifier.judge(Aim(), wants_evidence=True) if verifier else None
         finally:
             self._project.workspace.close()
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sai.checks import static
+from sai.checks.coverage.coverage import Coverage
 from sai.checks.experiments import Experiments
 from sai.checks.files import Files, is_within
 from sai.checks.hindrance import allowing_for_the_sandbox
@@ -51,6 +52,7 @@ class Verifier:
         self.rules = rules
         self.timeout = rules.timeout
         self.trials = Trials(workspace, sandbox, writable)
+        self._coverage = Coverage(self.trials)
         self._lacking: frozenset[str] = frozenset()
         self._planned: tuple[object, _Plan] | None = None
 
@@ -73,8 +75,10 @@ class Verifier:
         """The same, a run for each suite."""
         return await self._runs(self.timeout)
 
-    async def judge(self, aim: Aim, reviewed: Collection[str] = (), timeout: float | None = None) -> Verdict:
-        """`reviewed` are the paths whose diffs the user approved."""
+    async def judge(
+        self, aim: Aim, reviewed: Collection[str] = (), timeout: float | None = None, wants_evidence: bool = False
+    ) -> Verdict:
+        """`reviewed` are the paths whose diffs the user approved. `wants_evidence` lets a slow suite run again."""
         limit = self._limit(timeout)
         runs = await self._runs(limit)
         plan, verdicts = self._plan(), []
@@ -93,6 +97,10 @@ class Verifier:
         edited = [each.path for each in self.workspace.changes() if each.before and is_test_path(each.path)]
         if edited and verdict.check.status != "weakened":
             verdict = verdict.noting(f"tests changed: {some(edited)}")
+        if verdict.accepts and verdict.check.proof:
+            thorough = wants_evidence or self.rules.require_proof
+            proof = await self._coverage.added_to(verdict.check.proof, runs, limit, thorough)
+            verdict = verdict._replace(check=verdict.check._replace(proof=proof))
         return self._held_to_proof(verdict)
 
     async def _runs(self, limit: float) -> list[CheckRun]:

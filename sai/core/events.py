@@ -28,12 +28,32 @@ class Proof(NamedTuple):
     red_to_green: tuple[str, ...] = ()
     unexercised: tuple[str, ...] | None = None
     """The changed statements that no test ran, as "path:line". None where that is unknown."""
+    statements: int = 0
+    """How many statements changed, if they were counted."""
+    why_unknown: str = ""
+    """Why `unexercised` is None."""
 
     def __str__(self) -> str:
+        return f"{self._on_tests}\n{self._on_statements}"
+
+    @property
+    def _on_tests(self) -> str:
         if not self.red_to_green:
             return "no proof: no test was seen to fail without the change"
-        more = f" and {len(self.red_to_green) - 3:,} more" if self.red_to_green[3:] else ""
-        return f"from red to green: {', '.join(map(one_line, self.red_to_green[:3]))}{more}"
+        return f"from red to green: {_first_few(self.red_to_green)}"
+
+    @property
+    def _on_statements(self) -> str:
+        if self.unexercised is None:
+            return f"not known whether every changed statement ran: {one_line(self.why_unknown, 400)}"
+        if self.unexercised:
+            return f"changed, but run by no test: {_first_few(self.unexercised)}"
+        return "the tests ran every changed statement" if self.statements else "the change has no statement to run"
+
+
+def _first_few(names: tuple[str, ...]) -> str:
+    more = f" and {len(names) - 3:,} more" if names[3:] else ""
+    return ", ".join(map(one_line, names[:3])) + more
 
 
 class Check(NamedTuple):

@@ -29,7 +29,12 @@ def test_uncommitted_work_gets_the_verdict_and_proof_and_stays_as_it_is(project,
     status = git(project, "status", "--porcelain")
     code, result = verify("--output-format", "json")
     assert (code, result["changed_files"]) == (0, ["calc.py", "notes.md"])
-    assert result["check"]["proof"] == {"red_to_green": ["test_calc.AddTest.test_add"], "unexercised": None}
+    assert result["check"]["proof"] == {
+        "red_to_green": ["test_calc.AddTest.test_add"],
+        "unexercised": [],
+        "statements": 1,
+        "why_unknown": "",
+    }
     assert git(project, "status", "--porcelain") == status
 
 
