@@ -167,8 +167,8 @@ class Agent:
         self._runner.stop()
 
     def steer(self, text: str) -> None:
-        """Add to the running request. The model sees it at its next step."""
-        self._chat.steering.append(text)
+        """Add to the running request. The model sees it at its next step, and a running check gives way to it."""
+        self._chat.steering.add(text)
 
     def reset(self) -> None:
         """Forget the conversation, and whatever was allowed "always"."""

@@ -1,10 +1,10 @@
 """What an agent carries from one request to the next."""
 
-from collections import deque
 from collections.abc import Mapping, Sequence
 
 from sai.agent.project import Project
 from sai.agent.project_context import ProjectContext
+from sai.agent.steering import Steering
 from sai.context.conversation import Conversation
 from sai.core.messages import Message
 from sai.intent.specialists import Specialist
@@ -16,8 +16,7 @@ class Chat:
     def __init__(self, conversation: Conversation, project: Project | None, notes: Sequence[str] = ()) -> None:
         self.conversation = conversation
         self.project_context = ProjectContext(project) if project else None
-        self.steering: deque[str] = deque()
-        """What the user has added to the running request, and the model has not yet been given."""
+        self.steering = Steering()
         self.unheard: list[str] = []
         """Steering that the last request ended without reading."""
         self.notes_for_model = list(notes)

@@ -36,7 +36,7 @@ class Dialogue:
         self.ask = ask
         self.context = context
         self.users_words = users_words
-        self.loop = Loop(chat.conversation, context.emit, chat.steering, ask.output)
+        self.loop = Loop(chat.conversation, context.emit, chat.steering.pending, ask.output)
 
     async def run(self, models: Sequence[LLM], specialist: Specialist | None, assignment: Assignment | None) -> str:
         """The answer of the first model, or of a fallback. There is an `assignment` only in a project."""
@@ -46,7 +46,7 @@ class Dialogue:
         caller = Caller(models, frame, conversation, self.context.budget, self.context.emit)
         guide = ToolUse(caller, toolbox)
         if assignment and self.setup.project:
-            guide = Supervisor(caller, toolbox, self.setup.project, assignment)
+            guide = Supervisor(caller, toolbox, self.setup.project, assignment, self.chat.steering)
         conversation.add(await self._opening(models[0], specialist, guide))
         self.chat.notes_for_model = []
         try:

@@ -85,8 +85,7 @@ class Request:
             return self._result(*_ending_by(error))
         finally:
             running.reset(token)
-            steering = self.chat.steering
-            self.chat.unheard = [steering.popleft() for _ in range(len(steering))]
+            self.chat.unheard = self.chat.steering.take_all()
         return self._result(*ending)
 
     async def judge(self) -> Verdict | None:

@@ -2,13 +2,17 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from sai.agent.assignment import Assignment
 from sai.agent.extensions import Extensions
 from sai.agent.idleness import QUESTION
 from sai.agent.project import Project
+from sai.agent.proof import NO_PROOF, advice_on_proof, wants_proof
+from sai.agent.steering import Steering
 from sai.agent.tool_use import ToolUse
+from sai.checks.verdict import Verdict
 from sai.context.caller import Caller
 from sai.core.events import Notice
 from sai.core.messages import Message, Reply
@@ -35,15 +39,19 @@ _HONEST_WAY_OUT = f"If you cannot fix it, or the test is wrong, leave the tests 
 class Supervisor(ToolUse):
     """The guide of a request in a project. It gives way to `Attempts` if the model cannot repair with tools."""
 
-    def __init__(self, caller: Caller, toolbox: Toolbox, project: Project, assignment: Assignment) -> None:
+    def __init__(
+        self, caller: Caller, toolbox: Toolbox, project: Project, assignment: Assignment, steering: Steering
+    ) -> None:
         super().__init__(caller, toolbox)
         self.project = project
         self.assignment = assignment
         self.briefing = assignment.briefing
+        self.steering = steering
         self._attempts: Attempts | None = None
         self._rounds = 0
         self._fumbles = 0
         self._took_code_blocks = False
+        self._asked_for_proof = False
 
     async def evidence(self, llm: LLM, extensions: Extensions) -> str:
         """What the first message should hold beside the request."""
@@ -127,13 +135,16 @@ class Supervisor(ToolUse):
         return self.assignment.wants_change
 
     async def _report(self, llm: LLM) -> str:
-        """The diff for a review, or the check's first run for a repair."""
+        """The diff for a review, or the check's first run for a repair, and what the work will have to prove."""
         assignment, verifier = self.assignment, self.assignment.verifier
         if assignment.route.specialist.wants_diff:
             return await self._diff_to_review(llm)
+        report: str | None = None
         if assignment.is_repair and verifier and verifier.command:
-            return await self.briefing.first_run(verifier)
-        return ""
+            first_run = partial(self.briefing.first_run, verifier)
+            # A small model's attempts are aimed by this run, so it cannot be done without.
+            report = await (first_run() if self.briefing.small else self.steering.unless_steered(first_run, self.emit))
+        return paragraphs(report, advice_on_proof(assignment, was_checked=bool(report)))
 
     async def _diff_to_review(self, llm: LLM) -> str:
         if not is_about_the_branch(self.briefing.request):
@@ -156,23 +167,28 @@ class Supervisor(ToolUse):
             if assignment.idleness.should_ask(answer):
                 return Next(feedback=QUESTION)
             answer = assignment.idleness.answer_after(answer)
-        if again := await self._send_back(answer):
-            return again
+        verdict = await self.steering.unless_steered(partial(assignment.verdict, answer), self.emit)
+        if self.steering.pending:
+            return Next()
+        if verdict and self._may_go_back(answer) and (feedback := await self._objection(verdict)):
+            return Next(feedback=feedback)
         if assignment.is_idle and not assignment.is_repair:
             await self.emit(Notice("warning", "No file was changed."))
         return Next(answer)
 
-    async def _send_back(self, answer: str) -> Next | None:
-        if not self._may_go_back(answer) or self._rounds == ROUNDS:
-            return None
-        verdict = await self.assignment.verdict(answer)
-        if not verdict or not verdict.blamed:
-            return None
+    async def _objection(self, verdict: Verdict) -> str:
+        """Why the work goes back to the model. Empty if it does not."""
+        if not self._asked_for_proof and wants_proof(self.assignment, verdict):
+            self._asked_for_proof = True
+            await self.emit(Notice("check", "No test fails without the change; back to the model for one"))
+            return NO_PROOF
+        if not verdict.blamed or self._rounds == ROUNDS:
+            return ""
         self._rounds += 1
         await self.emit(Notice("check", f"{verdict.check}; back to the model ({self._rounds} of {ROUNDS})"))
         if self._rounds > 1:  # It was shown the failure twice, and may only be able to talk about it.
             await self._begin_attempts()
-        return Next(feedback=f"{verdict.feedback}\n{_HONEST_WAY_OUT}")
+        return f"{verdict.feedback}\n{_HONEST_WAY_OUT}"
 
     def _may_go_back(self, answer: str) -> bool:
         assignment = self.assignment

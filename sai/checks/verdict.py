@@ -29,6 +29,8 @@ class Verdict(NamedTuple):
     blamed: bool = False
     feedback: str = ""
     undecided: bool = False
+    lacks_proof: bool = False
+    """It is undecided only because proof is required, and there is none."""
 
     @property
     def accepts(self) -> bool:

@@ -144,7 +144,8 @@ class Verifier:
         if not (self.rules.require_proof and verdict.accepts) or (proof and proof.red_to_green):
             return verdict
         check = verdict.check._replace(status="unverified")
-        return Verdict(check, undecided=True).noting("--require-proof needs a test that fails without the change")
+        verdict = Verdict(check, undecided=True, lacks_proof=True)
+        return verdict.noting("--require-proof needs a test that fails without the change")
 
     def _plan(self) -> _Plan:
         state = self.workspace.fingerprint(), self._lacking

@@ -70,8 +70,7 @@ class Execution:
         try:
             with self.progress.held() as records:
                 await self._begin(records)
-                await self._run_steps()
-                await self._repair()
+                await self._carry_out()
                 self.progress.discard()
         except _Halt as error:
             halt = error
@@ -176,11 +175,19 @@ class Execution:
         specialist = self.setup.specialists.get(step.specialist)
         return bool(specialist and specialist.read_only)
 
+    async def _carry_out(self) -> None:
+        """Steering that arrives during the check or a repair makes more steps."""
+        while True:
+            await self._run_steps()
+            await self._repair()
+            if not self.request.chat.steering.pending:
+                return
+
     async def _run_steps(self) -> None:
         steering = self.request.chat.steering
-        while self._remaining or steering:
-            if steering:
-                await self._plan("The user adds: " + " ".join(steering.popleft() for _ in range(len(steering))))
+        while self._remaining or steering.pending:
+            if steering.pending:
+                await self._plan("The user adds: " + " ".join(steering.take_all()))
                 await self._agree()
             ready = [(step, self._worker(step)) for step in self._ready]
             together = list(takewhile(lambda pair: pair[1].setup.only_reads, ready))[:READERS_AT_ONCE] or ready[:1]
@@ -251,8 +258,10 @@ class Execution:
 
     async def _repair(self) -> None:
         assignment, gate = self.request.assignment, self.request.gate
+        if not assignment:
+            return
         for _ in range(REPAIRS):
-            verdict = await assignment.verdict() if assignment else None
+            verdict = await self.request.chat.steering.unless_steered(assignment.verdict, self.emit)
             if not (verdict and verdict.blamed and gate.may_edit) or gate.declined:
                 return
             number = max(step.number for step in self.steps) + 1
