@@ -12,10 +12,15 @@ class Entry(NamedTuple):
 
     key: str
     value: str | None
-    is_users: bool
-    """False for one from the repository's own config, which came with the project."""
+    scope: str
+    """git's word for where it comes from, such as global."""
     origin: str
     """The file that it stands in."""
+
+    @property
+    def is_users(self) -> bool:
+        """False for one from the repository's own config, which came with the project."""
+        return self.scope not in ("local", "worktree")
 
 
 def settings_in(folder: Path, seconds: float = 5) -> list[Entry]:
@@ -26,7 +31,7 @@ def settings_in(folder: Path, seconds: float = 5) -> list[Entry]:
     for scope, origin, setting in zip(fields[::3], fields[1::3], fields[2::3], strict=False):
         key, has_value, value = setting.partition("\n")
         file = os.path.normpath(os.path.join(folder, origin.removeprefix("file:")))
-        entries.append(Entry(key, value if has_value else None, scope not in ("local", "worktree"), file))
+        entries.append(Entry(key, value if has_value else None, scope, file))
     return entries
 
 

@@ -157,9 +157,11 @@ class Confinement:
         if repository and access.git:
             self._git = GitSettings(self._policy.root)
             self._git.require_all_to_hold(repository, [*self.readable, repository.top, repository.common])
+            git_overrides = self._git.from_variables()
             if signing.is_wanted(self._git, command):
                 signer = signing.signing(self._git, repository.top, self._bash, self._scratch, report.notes)
-                signing_mounts, git_overrides = stack.enter_context(signer)
+                signing_mounts, signing_settings = stack.enter_context(signer)
+                git_overrides |= signing_settings
                 mounts += signing_mounts
         layout = self._assemble(repository, masked, access, mounts, stand_ins if repository else [])
         route = stack.enter_context(self.routes.around(access, report, lambda line: os.fsdecode(capture(line))))

@@ -46,6 +46,11 @@ class GitSettings:
         pairs = [(each.key, each.value) for each in kept if not _is_private(each)]
         return "".join(_written(key, value) for key, value in (*pairs, ("safe.directory", "*"), *overrides.items()))
 
+    def from_variables(self) -> dict[str, str]:
+        """What GIT_CONFIG_COUNT sets in the user's shell. Unlike ~/.gitconfig, it overrules the repository."""
+        given = (each for each in self.entries if each.scope == "command" and not _is_private(each))
+        return {each.key: self.get(each.key) for each in given}
+
     def secrets(self) -> list[str]:
         """The tokens among them."""
         texts = (f"{each.key} {each.value}" for each in self.entries)
@@ -55,9 +60,9 @@ class GitSettings:
         """The ignore lists, hooks and templates that the user's own settings name."""
         private = [*user_paths.private_folders(), str(self._root)]
         paths = user_paths.existing(["$CONFIG/git/ignore", "$CONFIG/git/attributes"])
-        for key, value, is_users, _ in self.entries:
+        for key, value, *_ in (each for each in self.entries if each.is_users):
             path = os.path.normpath(os.path.expanduser(value or ""))
-            if is_users and os.path.isabs(path) and not inside(path, str(self._root)):
+            if os.path.isabs(path) and not inside(path, str(self._root)):
                 if re.fullmatch(_FOLDERS, key) and os.path.isdir(path):
                     paths += host.programs_in(path, private)
                 elif (re.fullmatch(_FILES, key) and os.path.isfile(path)) or host.is_certificate(path):

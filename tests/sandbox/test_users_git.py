@@ -53,6 +53,16 @@ def test_includes_ignores_and_hooks_hold_and_credentials_stay_out(repository, ho
     assert not (home / "ran").exists()
 
 
+def test_settings_in_the_shells_variables_overrule_the_repositorys(repository, monkeypatch):
+    configure(repository, "user.email", "local@example.invalid", scope="--local")
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "2")
+    for number, (key, value) in enumerate({"user.email": "shell@example.invalid", "github.token": DECOY}.items()):
+        monkeypatch.setenv(f"GIT_CONFIG_KEY_{number}", key)
+        monkeypatch.setenv(f"GIT_CONFIG_VALUE_{number}", value)
+    assert DECOY[::-1] not in commit(repository, f"{COMMIT}; env | rev")
+    assert git(repository, "log", "-1", "--format=%ae") == "shell@example.invalid\n"
+
+
 def test_an_identity_that_the_repository_includes_from_the_home_folder_holds(repository, home):
     write_files(home, {"work.inc": "[user]\nemail = work@example.invalid"})
     configure(repository, "include.path", "~/work.inc", scope="--local")
