@@ -47,7 +47,7 @@ def path_dependencies(root: Path, workspace: str | None) -> list[str]:
     """The project's own files name these, so each must be a package that lies near the project."""
     repository = find_repository(root)
     top = min(str(root), workspace or str(root), repository.top if repository else str(root), key=len)
-    named = [*_editable_installs(root), *_named_by(str(root))]
+    named = [*_editable_installs(root), *_linked_packages(root), *_named_by(str(root))]
     found: list[str] = []
     for path in named:
         path = os.path.realpath(path)
@@ -91,6 +91,12 @@ def _editable_installs(root: Path) -> list[str]:
             if '"editable"' in text:
                 found += [unquote(url).replace("\0", "") for url in re.findall(r'"file://(/[^"]+)"', text)]
     return found
+
+
+def _linked_packages(root: Path) -> list[str]:
+    """`npm link` leaves a link, and no word in package.json."""
+    installed = [*root.glob("node_modules/[!.]*"), *root.glob("node_modules/@*/*")]
+    return [str(each) for each in installed if each.is_symlink()]
 
 
 def _members(folder: Path) -> list[Any]:

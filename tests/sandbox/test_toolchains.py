@@ -211,6 +211,14 @@ def test_a_sibling_path_dependency_is_readable(shell, project, manifest):
     assert DECOY[::-1] not in output
 
 
+def test_a_package_that_npm_has_linked_is_readable_and_a_plain_folder_is_not(shell, project):
+    write_files(project.parent, {"lib/package.json": "seen", "documents/notes": DECOY})
+    (project / "node_modules/@me").mkdir(parents=True)
+    for name in ("lib", "documents"):
+        (project / "node_modules/@me" / name).symlink_to(f"../../../{name}")
+    assert shell(project)("cd node_modules/@me; cat lib/package.json documents/notes 2>/dev/null").output == "seen"
+
+
 @pytest.mark.parametrize("target", ["..", "../.hidden", "../documents", "../link", "../.."])
 def test_a_projects_own_files_cannot_open_the_home_folder(shell, home, target):
     secrets = ["notes", ".hidden/notes", "documents/notes"]
