@@ -69,6 +69,7 @@ class Bubblewrap:
         if not layout.access.network and layout.route.network is None:
             prefix.append("--unshare-net")
         prefix += ["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys", "--dev", "/dev"]
+        prefix += ["--tmpfs", "/var/tmp"]
         prefix += ["--bind", layout.tmp, "/tmp", *(["--tmpfs", self._home] if self._home != "/tmp" else [])]
         prefix += ["--bind", layout.cache, cache]
         # In a file, because anyone on the machine can read a command line.

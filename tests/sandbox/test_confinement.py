@@ -5,6 +5,7 @@ import shlex
 import socket
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -43,6 +44,13 @@ def test_nothing_outside_the_project_changes(sh, project, home):
     assert (home / ".cargo/bin/tool").read_text() == "old"
     assert "shut" in outcome.output
     assert "neither seen nor changed" in outcome.hint
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it takes a mount")
+def test_var_tmp_is_writable_and_private(sh):
+    with tempfile.NamedTemporaryFile("w", dir="/var/tmp") as outside:
+        assert sh(f"test ! -e {outside.name} && echo inside > {outside.name}").exit_code == 0
+        assert os.path.getsize(outside.name) == 0
 
 
 def test_a_hard_link_does_not_let_a_write_out(sh, project, home):
