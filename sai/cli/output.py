@@ -56,11 +56,15 @@ def _is_progress(event: Event) -> bool:
     return isinstance(event, Notice | ToolCall | Step)
 
 
+def explained(error: BaseException) -> str:
+    """The error's own message if it was written for the user, and otherwise a request to report it."""
+    return str(error) if isinstance(error, SaiError | OSError) else f"a fault in sai; please report it: {error!r}"
+
+
 def report_failure(error: BaseException, arguments: list[str]) -> int:
     """Report what ended a command before it had a Result, in the format that was asked for, parsed or not."""
     stopped = isinstance(error, KeyboardInterrupt)
-    cause = str(error) if isinstance(error, SaiError | OSError) else f"a fault in sai; please report it: {error!r}"
-    result = Result(stop_reason="stopped") if stopped else Result(stop_reason="error", error=cause)
+    result = Result(stop_reason="stopped") if stopped else Result(stop_reason="error", error=explained(error))
     with suppress(OSError):
         print(f"sai: {printable(result.error or 'stopped')}", file=sys.stderr)
     if re.search(r"(^|\0)--output-format[=\0](stream-)?json(\0|$)", "\0".join(arguments)):

@@ -14,6 +14,9 @@ from sai.workspace.workspace import Workspace
 
 OUTLINE_LIMIT = 12_000
 MOST_MATCHES = 50
+MOST_SHOWN_WHOLE = 3
+CODE_LIMIT = 6000
+"""A search that finds few and short definitions gives their code, which spares the model a step to read it."""
 MOST_PARSED = 200
 """Files that one search or one folder's outline parses."""
 
@@ -39,12 +42,16 @@ def outline(workspace: Workspace, path: str) -> str:
 
 
 def find_symbol(workspace: Workspace, name: str, path: str = ".") -> str:
-    """Where `name`, `Type.name` or `Type::name` is defined, in that file or folder."""
+    """Where `name`, `Type.name` or `Type::name` is defined in that file or folder, with the code if there is little."""
     *owners, name = re.split(r"\.|::", name.strip().removesuffix("()"))
     candidates = files_mentioning(workspace, [name], _files_under(workspace, workspace.resolve(path)))
     found = list(defined_in(workspace, candidates, [name]))
     if owners:
         found = [(file, each) for file, each in found if each.owner.endswith(owners[-1])] or found
+    if 0 < len(found) <= MOST_SHOWN_WHOLE and len(candidates) <= MOST_PARSED:
+        code = "\n\n".join(_with_code(workspace, file, each) for file, each in found)
+        if len(code) <= CODE_LIMIT:
+            return code
     lines = [
         f"{file}:{each.start}-{each.end} {each.signature}" + (f" (in {each.owner})" if each.owner else "")
         for file, each in found[:MOST_MATCHES]
@@ -52,6 +59,12 @@ def find_symbol(workspace: Workspace, name: str, path: str = ".") -> str:
     if len(found) > MOST_MATCHES or len(candidates) > MOST_PARSED:
         lines.append("[There may be more; give a narrower path.]")
     return "\n".join(lines)
+
+
+def _with_code(workspace: Workspace, file: str, definition: Definition) -> str:
+    owner = f" (in {definition.owner})" if definition.owner else ""
+    lines = workspace.read_text(file).split("\n")[definition.start - 1 : definition.end]
+    return "\n".join([f"{file}:{definition.start}-{definition.end}{owner}", *lines])
 
 
 def files_mentioning(workspace: Workspace, names: Collection[str], files: list[str]) -> list[str]:

@@ -23,11 +23,17 @@ def test_outlines_of_a_file_and_a_folder(workspace):
 
 
 def test_a_symbol_is_found_where_it_is_defined_not_where_it_is_used(workspace):
-    method, function = "cart.py:2-3 def total(self) (in Cart)", "web/sum.js:1-1 function total(xs)"
-    assert set(find_symbol(workspace, "total", ".").split("\n")) == {method, function}
+    method = "\n".join(["cart.py:2-3 (in Cart)", *CART.splitlines()[1:3]])
+    function = "web/sum.js:1-1\nfunction total(xs) {}"
+    assert set(find_symbol(workspace, "total", ".").split("\n\n")) == {method, function}
     assert find_symbol(workspace, "Cart.total", ".") == method
     assert find_symbol(workspace, "total", "web") == function
     assert "No definition" in find_symbol(workspace, "(tota", ".")
+
+
+def test_a_long_definition_is_given_by_its_place_and_signature(workspace):
+    write_files(workspace.root, {"long.py": "def long(x):\n" + "    x += 1\n" * 1000})
+    assert find_symbol(workspace, "long") == "long.py:1-1001 def long(x)"
 
 
 @pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16"])

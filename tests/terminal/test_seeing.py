@@ -56,7 +56,7 @@ def test_steps_show_as_the_work_goes_and_a_lock_file_folds(start, project):
     replies = [
         call("steps", steps=steps, done=0),
         call("bash", command="seq -f 'pin-%g' 500 > uv.lock; echo dep > deps.txt"),
-        call("steps", steps=steps, done=2),
+        call("steps", done=2),
         "Pinned.",
     ]
     terminal, _ = start(replies, "add a dependency")

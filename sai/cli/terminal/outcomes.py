@@ -47,12 +47,13 @@ class Steps(NamedTuple):
     texts: tuple[str, ...] = ()
     done: int = 0
 
-    @classmethod
-    def of(cls, arguments: Json) -> "Steps":
-        """From the arguments of a call to `steps`, whatever they are."""
+    def after(self, arguments: Json) -> "Steps":
+        """The list after a call to `steps` with these arguments, whatever they are. A call may give only `done`."""
         texts, done = arguments.get("steps"), str(arguments.get("done"))
-        listed = tuple(one_line(str(each)) for each in texts) if isinstance(texts, list) else ()
-        return cls(listed, min(int(done), len(listed)) if done.isdecimal() else 0)
+        listed = tuple(one_line(str(each)) for each in texts) if isinstance(texts, list) else self.texts
+        if done.isdecimal():
+            return Steps(listed, min(int(done), len(listed)))
+        return self if listed == self.texts else Steps(listed)
 
     def rows(self) -> list[Text]:
         """A ticked list."""

@@ -86,7 +86,7 @@ async def _describe(repl: "Repl", git: Reader, target: Destination) -> None:
     log = await in_thread(git.run, "log", "--format=%h %s", f"{target.base_ref}..HEAD", "--")
     lines = log.strip().split("\n")
     source = target.branch or "a new branch, named after the title"
-    repl.printer.say(f"{counted(len(lines), 'commit')} for {target.base}, from {source}; pushed to {target.url}")
+    repl.printer.say(f"{counted(len(lines), 'commit')} for {target.base}, from {source}, to push to {target.url}")
     for line in lines[:20]:
         repl.printer.print(repl.printer.cropped(Text(f"  {one_line(line)}", "dim")))
     if await in_thread(commits.hooks, git, ["pre-push"]):

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from sai.agent.agent import Agent
 from sai.agent.project import Project
+from sai.cli.output import explained
 from sai.cli.terminal import modes, slash
 from sai.cli.terminal.approvals import Approver
 from sai.cli.terminal.checking import LastVerdict
@@ -202,8 +203,8 @@ class Repl:
             else:
                 name, *arguments = text[1:].split(None, 1)
                 await self._run_command(name.lower(), "".join(arguments))
-        except (SaiError, OSError) as error:
-            self.printer.say(str(error), lead=Text("✗ ", "red"))
+        except Exception as error:  # Even a fault in sai must not close the conversation.
+            self.printer.say(explained(error), lead=Text("✗ ", "red"))
         except asyncio.CancelledError:
             self._give_back("")
             raise

@@ -167,7 +167,7 @@ class Transcript:
         self._end_reply()
 
     def _tool_call(self, call: ToolCall, source: str) -> None:
-        if call.name == "steps" and not source and (steps := Steps.of(call.arguments)).texts:
+        if call.name == "steps" and not source and (steps := self._steps.after(call.arguments)).texts:
             self._show_steps(steps)
             return
         self._end_reply()
@@ -279,8 +279,8 @@ class Transcript:
             self._marked(_DOUBTFUL, f"declined: {one_line(declined.description)} ({declined.reason})")
         if result.check:
             self._marked(_CHECKS[result.check.status], str(result.check))
-        if result.check and result.check.evidence:
-            self.printer.say(result.check.evidence, "dim")
+            for line in result.check.evidence.splitlines():
+                self.printer.say(line.removeprefix("  "), "dim", Line("  "))
         if result.stop_reason == "stopped":
             self._marked(_DOUBTFUL, "stopped")
         elif result.error:
