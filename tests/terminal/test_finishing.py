@@ -45,6 +45,14 @@ def test_a_fix_is_committed_with_its_proof_and_without_the_users_own_work(start,
     assert git(repository, "status", "--short") == "?? .env\n?? n.py\n"
 
 
+def test_a_resumed_conversation_still_knows_its_own_files(start, repository):
+    earlier, _ = start([FIX, "Changed."], "run", "change calc.py", "--allow-edits")
+    earlier.exit_code()
+    write_files(repository, {"mine.py": ""})
+    terminal, _ = start([], "-c", "/commit")
+    terminal.expect("[o]nly sai's, 1 file")
+
+
 def test_nothing_is_committed_after_a_no_a_late_save_or_a_failing_hook(start, repository):
     write_files(repository, {"new.py": "x = 1\n"})
     terminal, server = start(["One", "Two", "Three", "I see."])

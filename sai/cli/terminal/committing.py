@@ -88,7 +88,8 @@ async def _chosen(repl: "Repl", git: Reader, everything: list[Uncommitted]) -> t
         raise ConfigError("files outside this folder are staged too; commit from the top of the repository")
     if await in_thread(commits.is_merging, git) or all(each.code[1] == " " for each in everything):
         return staged, True
-    own = [each for each in everything if each.path in repl.changed_files]
+    changed = await in_thread(_changed_by_the_conversation, repl)
+    own = [each for each in everything if each.path in changed]
     scopes = {"a": ("all", everything), "s": ("staged", staged)}
     if own != everything:
         scopes["o"] = "only sai's", own
@@ -98,6 +99,17 @@ async def _chosen(repl: "Repl", git: Reader, everything: list[Uncommitted]) -> t
     _list(repl, everything)
     key = await repl.approver.choose("Commit which?", answers | {"n": "none"})
     return scopes[key][1] if key in scopes else [], key == "s"
+
+
+def _changed_by_the_conversation(repl: "Repl") -> set[str]:
+    """The results cover what compaction has dropped, and the undo store what was done before a restart."""
+    paths = {path for result in repl.results for path in result.changed_files}
+    history = repl.project.workspace.writer.history
+    for message in repl.agent.history:
+        if message.undo_id:
+            rows = history.reopened(message.undo_id, "").rows.values()
+            paths.update(row.path for row in rows if row.role.is_work)
+    return paths
 
 
 def _describe(repl: "Repl", files: Sequence[Uncommitted], check: Check | None, hooks: Sequence[str]) -> None:

@@ -68,11 +68,6 @@ class Repl:
         return self.agent.project
 
     @property
-    def changed_files(self) -> set[str]:
-        """By the requests of this conversation, since sai started."""
-        return {path for result in self.results for path in result.changed_files}
-
-    @property
     def cost(self) -> str:
         """What the conversation has cost, as text. A `+` means that some calls had no known price."""
         known = [result.cost for result in self.results if result.cost is not None]
