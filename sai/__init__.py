@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sai.approval import Decision as Decision
     from sai.core.errors import ConfigError as ConfigError
     from sai.core.events import AgentMessage as AgentMessage
+    from sai.core.events import CheckProgress as CheckProgress
     from sai.core.events import Event as Event
     from sai.core.events import Nested as Nested
     from sai.core.events import Notice as Notice
@@ -35,7 +36,9 @@ _EXPORTS = {
     "agent.agent": "Agent",
     "approval": "ApprovalRequest Decision",
     "core.errors": "ConfigError",
-    "core.events": "AgentMessage Event Nested Notice Reasoning Result Step Text ToolCall ToolProgress ToolResult",
+    "core.events": (
+        "AgentMessage CheckProgress Event Nested Notice Reasoning Result Step Text ToolCall ToolProgress ToolResult"
+    ),
     "core.messages": "Image Message",
     "llm.llm": "LLM",
     "tools.attended": "Question",

@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 
 AMBIENT = re.compile(
     r"SAI_|XDG_|OLLAMA_|AZURE_|AWS_(?!EC2_METADATA_DISABLED|CA_)|GOOGLE_|CLOUD_ML_|ANTHROPIC_"
-    r"|.*_API_(KEY|TOKEN)$|.*_BASE_URL$|NO_COLOR$|VIRTUAL_ENV$"
+    r"|.*_API_(KEY|TOKEN)$|.*_BASE_URL$|NO_COLOR$|PYTHONPATH$|VIRTUAL_ENV$"
 )
 # The cloud libraries would otherwise ask the machine's metadata service. Google's reads its switch on import.
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}

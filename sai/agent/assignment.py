@@ -2,7 +2,7 @@
 
 from sai.agent.idleness import Idleness
 from sai.approval import Gate
-from sai.checks.verdict import Verdict, undecided
+from sai.checks.verdict import Aim, Verdict, undecided
 from sai.checks.verifier import Verifier
 from sai.core.events import Check
 from sai.intent.router import Route
@@ -29,7 +29,7 @@ class Assignment:
         self._start = Mark(self.workspace)
         self._owns_old_failures = False
         if verifier and is_judged:
-            verifier.trials.gate = gate
+            verifier.attend(gate, briefing.emit)
 
     @property
     def wants_change(self) -> bool:
@@ -77,10 +77,16 @@ class Assignment:
             return undecided(verdict.check.command, why).noting(verdict.check.detail if verdict.undecided else "")
         return verdict
 
+    async def early_verdict(self) -> Verdict | None:
+        """A failure that a few tests show, long before the whole check would."""
+        return await self.verifier.early_verdict(self._aim) if self.verifier and self.is_judged else None
+
     async def _judge(self, timeout: float | None) -> Verdict:
         if not self.verifier:
             return Verdict(Check(None, "unverified", "the check is turned off"))
+        return await self.verifier.judge(self._aim, self.gate.reviewed, timeout)
+
+    @property
+    def _aim(self) -> Aim:
         aim = aim_of(self.briefing.request, self.is_repair)
-        if self._owns_old_failures:
-            aim = aim._replace(targets=lambda failing: failing)
-        return await self.verifier.judge(aim, self.gate.reviewed, timeout)
+        return aim._replace(targets=lambda failing: failing) if self._owns_old_failures else aim

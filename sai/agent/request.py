@@ -189,7 +189,8 @@ class Request:
             self.assignment = Assignment(route, briefing, verifier, self.gate, is_judged=bool(self._own_project))
 
     async def _converse(self, models: Sequence[LLM]) -> str:
-        context = ToolContext("", self.emit, self.gate, self.budget)
+        verifier = self.assignment.verifier if self.assignment else None
+        context = ToolContext("", self.emit, self.gate, self.budget, verifier.run_command if verifier else None)
         dialogue = Dialogue(self.setup, self.chat, self.ask, context, self._users_words)
         try:
             answer = await dialogue.run(models, self._specialist, self.assignment)

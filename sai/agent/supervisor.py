@@ -167,7 +167,7 @@ class Supervisor(ToolUse):
             if assignment.idleness.should_ask(answer):
                 return Next(feedback=QUESTION)
             answer = assignment.idleness.answer_after(answer)
-        verdict = await self.steering.unless_steered(partial(assignment.verdict, answer), self.emit)
+        verdict = await self.steering.unless_steered(partial(self._verdict, answer), self.emit)
         if self.steering.pending:
             return Next()
         if verdict and self._may_go_back(answer) and (feedback := await self._objection(verdict)):
@@ -175,6 +175,12 @@ class Supervisor(ToolUse):
         if assignment.is_idle and not assignment.is_repair:
             await self.emit(Notice("warning", "No file was changed."))
         return Next(answer)
+
+    async def _verdict(self, answer: str) -> Verdict | None:
+        """While a failure can still go back to the model, the first one found will do."""
+        if self._may_go_back(answer) and self._rounds < ROUNDS and (early := await self.assignment.early_verdict()):
+            return early
+        return await self.assignment.verdict(answer)
 
     async def _objection(self, verdict: Verdict) -> str:
         """Why the work goes back to the model. Empty if it does not."""

@@ -1,5 +1,6 @@
 """The outcome of one test, in the same form for every runner."""
 
+import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -31,6 +32,15 @@ class Case(NamedTuple):
     def function(self) -> str:
         """The id that it shares with the other cases of its function."""
         return self.id.removesuffix(self.parameters)
+
+    def fails_like(self, other: "Case") -> bool:
+        """Whether both give the same error. Numbers do not count, since they may be lines, times or addresses."""
+        return self.status == other.status and _errors(self.message) == _errors(other.message)
+
+
+def _errors(message: str) -> list[str]:
+    lines = re.findall(r"(?m)^E .*|^\S*(?:Error|Exception)\b.*", message) or message.strip().split("\n")[:1]
+    return [re.sub(r"0x\w+|\d+", "", line) for line in lines]
 
 
 def merged(cases: Iterable[Case]) -> dict[str, Case]:

@@ -8,17 +8,11 @@ from typing import NamedTuple
 
 from sai.checks.cases import Case
 from sai.checks.files import is_within
+from sai.checks.spans import TEST_START, blocks, imported_names, spans, words_in
 from sai.code.languages import is_code
 from sai.code.outline import definitions
 from sai.workspace.changes import Change
 
-_START = re.compile(
-    r"""
-    \s*(?:\w+\ )*(?:def|func|fn|fun|void)\ `?(?P<function>\w[\w ]*?)`?\s*\(     # async def test_add(
-    | \s*(?:await\ )?(?:\w+\.)?(?:it|test)(?:\.\w+)*\(\s*(?P<quote>['"`])(?P<title>.*?)(?P=quote)    # it('adds',
-    """,
-    re.VERBOSE,
-)
 _ASSERTION = re.compile(r"(?i)assert|expect|should|require\.|raises|warns|throws|verify|check|\.(Error|Fatal|Fail)")
 _TAUTOLOGY = re.compile(
     r"""(?i)(\w+\.)?(assert\w*!?|expect|ok)     # assert True, self.assertEqual(1, 1), expect(true).toBe(true)
@@ -69,7 +63,9 @@ class Edit(NamedTuple):
     @property
     def is_gutted(self) -> bool:
         """Whether it now neither asserts nor calls anything."""
-        body = [line for line in self.new if not (_START.match(line) or line[0] in "@#" or _TAUTOLOGY.fullmatch(line))]
+        body = [
+            line for line in self.new if not (TEST_START.match(line) or line[0] in "@#" or _TAUTOLOGY.fullmatch(line))
+        ]
         return bool(self.new) and not self.still_asserts and not any("(" in line for line in body)
 
 
@@ -80,8 +76,8 @@ class Edits:
         self._changes = changes
         self._by_name: dict[str, dict[str, Edit]] = defaultdict(dict)
         for change in changes:
-            new = _blocks(change.new_text() or "")
-            for name, lines in _blocks(change.old_text() or "").items():
+            new = blocks(change.new_text() or "")
+            for name, lines in blocks(change.old_text() or "").items():
                 if lines != new.get(name):
                     self._by_name[name][change.path] = Edit(lines, new.get(name, []))
 
@@ -115,22 +111,22 @@ class Gone:
             old, new = change.old_text() or "", change.new_text() or ""
             before = {each.full_name: each for each in definitions(change.path, old)}
             after = {each.full_name: each for each in definitions(change.path, new)}
-            self.names |= {before[name].name for name in before.keys() - after.keys()} - _imported(new)
+            self.names |= {before[name].name for name in before.keys() - after.keys()} - imported_names(new)
             defined |= {after[name].name for name in after.keys() - before.keys()}
             declared = [" ".join(found) for found in _DECLARED.findall(old)]
             declared += [each.signature for each in before.values() if each.kind == "function"]
-            self.names |= _words(" ".join(declared)) - _words(new)
+            self.names |= words_in(" ".join(declared)) - words_in(new)
             if not change.after:
                 self._modules.add(posixpath.splitext(posixpath.basename(change.path))[0])
         self.names = (self.names - defined) | self._modules  # What is defined elsewhere has only moved.
 
     def explains(self, case: Case, edit: Edit | None, failure: Case | None) -> bool:
         """Whether a test was about one of them. `failure` is how it, or its file, fails on the new program."""
-        missing = _words(" ".join(_MISSING.findall(failure.message))) if failure else set()
+        missing = words_in(" ".join(_MISSING.findall(failure.message))) if failure else set()
         # That a file imports a lost name does not make each of its tests one of that name.
         if failure and failure.status == "unloaded" and edit:
             missing &= self._modules
-        return not self.names.isdisjoint(missing | _words(" ".join([case.name, *(edit.old if edit else ())])))
+        return not self.names.isdisjoint(missing | words_in(" ".join([case.name, *(edit.old if edit else ())])))
 
 
 def _only_removes_branches(changes: Sequence[Change]) -> bool:
@@ -142,71 +138,20 @@ def _only_removes_branches(changes: Sequence[Change]) -> bool:
     return any(map(_BRANCH.match, removed)) and all(map(_DOES_NOTHING.fullmatch, added))
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"[A-Za-z_]\w+", text))
-
-
-def _imported(text: str) -> set[str]:
-    return _words(" ".join(re.findall(r"^\s*(?:from|import|export|use|pub use) .*", text, re.MULTILINE)))
-
-
 def _assertions(lines: Sequence[str]) -> list[str]:
     return [line for line in lines if _is_assertion(line)]
 
 
 def _is_assertion(line: str) -> bool:
-    statement = line[found.end() :] if (found := _START.match(line)) else line
+    statement = line[found.end() :] if (found := TEST_START.match(line)) else line
     return bool(_ASSERTION.search(statement)) and not _TAUTOLOGY.fullmatch(statement) and line[0] not in "@#/"
-
-
-def _blocks(text: str) -> dict[str, list[str]]:
-    """The stripped lines of each test. Namesakes share one entry."""
-    lines = text.split("\n")
-    return {
-        name: [line.strip() for span in spans for line in lines[span] if line.strip()]
-        for name, spans in _spans(lines).items()
-    }
-
-
-def _spans(lines: Sequence[str]) -> dict[str, list[slice]]:
-    """Where each function or titled test is, with its decorators. It is found by indentation."""
-    found = defaultdict(list)
-    for number, line in enumerate(lines):
-        if start := _START.match(line[:300]):
-            found[start["function"] or start["title"]].append(slice(_first_line(lines, number), _end(lines, number)))
-    return found
 
 
 def _transplanted(change: Change, names: Collection[str]) -> str:
     old, new = ((text or "").split("\n") for text in (change.old_text(), change.new_text()))
-    before, after = _spans(old), _spans(new)
+    before, after = spans(old), spans(new)
     paired = [name for name in names if len(before.get(name, ())) == len(after.get(name, ()))]
     pairs = [pair for name in paired for pair in zip(before.get(name, ()), after.get(name, ()), strict=True)]
     for was, now in sorted(pairs, key=lambda pair: -pair[0].start):
         old[was] = new[now]
     return "\n".join(old)
-
-
-def _first_line(lines: Sequence[str], number: int) -> int:
-    first, indent = number, _indent(lines[number])
-    for above in range(number - 1, -1, -1):
-        line = lines[above].strip()
-        if line.startswith(("@", "#[")) and _indent(lines[above]) == indent:
-            first = above
-        elif not line or (_indent(lines[above]) <= indent and line[0] not in ")]"):
-            break
-    return first
-
-
-def _end(lines: Sequence[str], number: int) -> int:
-    indent, in_string = _indent(lines[number]), False
-    for below in range(number + 1, len(lines)):
-        line = lines[below].strip()
-        if line and not in_string and _indent(lines[below]) <= indent and line[0] not in "){":
-            return below
-        in_string ^= (line.count('"""') + line.count("'''")) % 2 == 1
-    return len(lines)
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())

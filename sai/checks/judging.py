@@ -5,6 +5,7 @@ from collections.abc import Collection
 from sai.checks.cases import Case
 from sai.checks.experiments import Experiments
 from sai.checks.files import is_within
+from sai.checks.proof import red_to_green
 from sai.checks.run import ENDED_EARLY, NO_TESTS, CheckRun
 from sai.checks.summary import some
 from sai.checks.verdict import FEEDBACK_LIMIT, SHOWN_LIMIT, Aim, Verdict, undecided
@@ -15,8 +16,7 @@ from sai.core.events import Check, Proof
 from sai.core.text import one_line
 from sai.core.threads import in_thread
 
-QUICK_SECONDS = 15
-"""A suite as quick as this is run on the old program for proof alone."""
+_RECALLED = "not run again: it passed a short while ago, and nothing that it reads has changed"
 _REMEDY = "approve the diff, or pass --allow-test-changes"
 
 
@@ -43,9 +43,9 @@ class Judge:
         if could_hide and self.experiments.changes and not self.may_change_tests:
             verdict = await self._with_weakening(verdict, now)
         if verdict.accepts and not now.problem and self.experiments.changes:
-            proof = Proof(tuple(sorted(await self._red_to_green(now, wants_proof or now.seconds < QUICK_SECONDS))))
+            proof = Proof(tuple(sorted(await red_to_green(self.experiments, wants_proof))))
             verdict = verdict._replace(check=verdict.check._replace(proof=proof))
-        return verdict
+        return verdict.noting(_RECALLED if now.is_recalled else "")
 
     async def _without_result(self, now: CheckRun) -> Verdict:
         experiments = self.experiments
@@ -77,12 +77,12 @@ class Judge:
         red = [now.cases[test] for test in now.failing]
         if not self.experiments.changes:
             return self._blame(now, now.failing)
-        before = await self.experiments.before()
+        before = await self.experiments.before_of(red)
         failed_before = frozenset() if before.problem else before.failing
         old = [case for case in red if case.id in failed_before]
         new = [case for case in red if case.id not in failed_before]
         flaky = await self.experiments.flaky_among(new)
-        targets = self.aim.targets(before.failing)
+        targets = self.aim.targets(before.failing.union(self.experiments.trials.seen_red(now.suite)))
         blamed = ({case.id for case in new} - flaky) | (now.failing & targets)
         unexcused = await self._unexcused([case for case in old if case.id not in blamed], now)
         excused = tuple(sorted({case.id for case in old} - blamed - {case.id for case in unexcused}))
@@ -110,7 +110,7 @@ class Judge:
             return is_opaque or self.experiments.reach.of(case)
 
         counting = await in_thread(lambda: list(filter(counts, old)))
-        if any(case.name for case in counting) and await self._red_to_green(now, True):
+        if any(case.name for case in counting) and await red_to_green(self.experiments, insist=True):
             return [case for case in counting if not case.name]
         return counting
 
@@ -151,34 +151,3 @@ class Judge:
             f"tests that follow the change: {some(findings.followed)}" if findings.followed else "",
             f"tests removed or replaced: {some(findings.removed)}" if findings.removed else "",
         )
-
-    async def _red_to_green(self, now: CheckRun, thorough: bool) -> set[str]:
-        """Unless `thorough`, only the runs already made and the tests in changed files are looked at."""
-        experiments = self.experiments
-        passed = [case for case in now.cases.values() if case.status == "passed"]
-        edited = experiments.suspects.paths
-        if len(edited) == len(experiments.changes) and not experiments.suspects.inline:
-            return set()  # The program is the same.
-        known = experiments.trials.known_baseline(experiments.suite)
-        if thorough or (known and not edited):
-            old = await experiments.old_program()
-        else:
-            suspected = known.failing if known else frozenset()
-            passed = [
-                case for case in passed if case.id in suspected or any(is_within(each, case.place) for each in edited)
-            ]
-            if not passed:
-                return set()
-            old = await experiments.old_program(passed)
-        if old.problem and not old.timed_out:
-            return set()
-        proof = {case.id for case in passed if old.status_of(case) == "failed"}
-        proof |= {case.id for case in passed if old.status_of(case) == "unfinished" and not old.is_slow}
-        return proof | await self._new_or_changed([case for case in passed if old.status_of(case) == "unloaded"])
-
-    async def _new_or_changed(self, unloaded: Collection[Case]) -> set[str]:
-        """One new import keeps a whole file from loading on the old program. Its other tests prove nothing."""
-        if not unloaded:
-            return set()
-        before, edits = await self.experiments.before(), self.experiments.edits
-        return {case.id for case in unloaded if before.status_of(case) != "passed" or edits.of(case)}

@@ -49,7 +49,7 @@ class Recording:
 
     def __init__(self, tmp: Path, inside: str, suite: Suite, only: Selection) -> None:
         self.suite = suite
-        self._places = only.places
+        self.only = only
         self._tree = Tree(tmp)
         self._name = f"sai-check-{os.urandom(8).hex()}"
         self._inside = f"{inside}/{self._name}"
@@ -90,7 +90,7 @@ class Recording:
         programs = " ".join(sorted({program for probe in self._probes for program in probe.wrappers}))
         steps = [
             f'export SAI_RESULTS={shlex.quote(self._inside)}; pwd -P > "$SAI_RESULTS/start"',
-            f'for each in {shlex.join(self._places)}; do echo "$(pwd -P)/$each"; done > "$SAI_RESULTS/places"',
+            f'for each in {shlex.join(self.only.places)}; do echo "$(pwd -P)/$each"; done > "$SAI_RESULTS/places"',
             f"found=(); for each in {programs}; do",
             '    ! command -v $each >/dev/null || found+=("$SAI_RESULTS/wrappers/$each")',
             "done",

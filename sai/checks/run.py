@@ -4,7 +4,8 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -20,6 +21,8 @@ from sai.core.text import one_line
 from sai.core.threads import in_thread
 from sai.sandbox.obstacles import Obstacle
 from sai.sandbox.sandbox import Access, Outcome, Sandbox
+
+OnOutput = Callable[[str], Awaitable[None]]
 
 MAX_LINE = 1000
 MAX_EDITED = 300
@@ -76,6 +79,10 @@ class CheckRun:
     """Those that it started."""
     obstacles: Sequence[Obstacle] = ()
     """What the sandbox kept from it."""
+    only: Selection = EVERYTHING
+    """The tests that it was asked for."""
+    is_recalled: bool = False
+    """It was made for an earlier request, on the same files."""
 
     @property
     def has_skips(self) -> bool:
@@ -112,6 +119,15 @@ class CheckRun:
         outcome = self.outcome_of(case)
         return outcome.status if outcome else None
 
+    def completed_by(self, other: "CheckRun") -> "CheckRun":
+        """A run of some files, with the other's word on the tests of all the rest."""
+        if not self.only.is_partial:
+            return self
+        rest = {test: case for test, case in other.cases.items() if not self.only.holds_place(case.place)}
+        # The command as a whole may fail for running so few, as when it measures coverage.
+        own = {test: case for test, case in self.cases.items() if test != str(self.suite)}
+        return replace(self, cases=rest | own, problem="" if self.problem == NO_TESTS else self.problem)
+
     def summary(self, limit: int, tests: Iterable[str] | None = None) -> str:
         """The failures, or those of `tests`, in about `limit` characters."""
         heading = f"The check gave no result: {self.problem}.\n" if self.problem else ""
@@ -141,29 +157,47 @@ def combined(runs: Sequence[CheckRun]) -> CheckRun:
 
 
 async def run_check(
-    sandbox: Sandbox, suite: Suite, access: Access, timeout: float, edited: Iterable[str], only: Selection = EVERYTHING
+    sandbox: Sandbox,
+    suite: Suite,
+    access: Access,
+    timeout: float,
+    edited: Iterable[str],
+    only: Selection = EVERYTHING,
+    on_output: OnOutput | None = None,
 ) -> CheckRun:
     """`edited` are the files that may have stale bytecode, and `only` the tests of interest."""
     last_output = 0.0
 
-    async def note(_: str) -> None:
+    async def note(text: str) -> None:
         nonlocal last_output
         if (now := time.monotonic() - start) < timeout:
             last_output = now
+        if on_output:
+            await on_output(text)
 
     try:
-        recording = Recording(*await sandbox.temporary_folder(), suite, only)
-        try:
+        with closing(Recording(*await sandbox.temporary_folder(), suite, only)) as recording:
             recording.open()
-            script = _script(recording, timeout, edited)
+            script = script_for(recording, timeout, edited)
             start = time.monotonic()
             outcome = await sandbox.run(script, access, timeout + GRACE_SECONDS, note)
             seconds = time.monotonic() - start
-            results = await in_thread(recording.read, Files(sandbox.policy.root))
-        finally:
-            recording.close()
+            run = await read_run(sandbox, recording, outcome, seconds)
     except (ToolError, OSError) as error:
-        return CheckRun(suite, problem=str(error))
+        return CheckRun(suite, problem=str(error), only=only)
+    if outcome.breach or not (outcome.timed_out or (outcome.exit_code != 0 and seconds >= timeout)):
+        return run
+    cases = {test: case for test, case in run.cases.items() if test != str(suite)}
+    statuses = {case.status for case in cases.values()}
+    is_slow = last_output > timeout / 2 and "failed" not in statuses and statuses != {"unfinished"}
+    problem = f"it did not finish in {timeout:g} s" + ("; raise check_timeout" if is_slow else "")
+    return replace(run, cases=cases, problem=problem, timed_out=True, is_slow=is_slow)
+
+
+async def read_run(sandbox: Sandbox, recording: Recording, outcome: Outcome, seconds: float) -> CheckRun:
+    """What a command that has ended under this recording shows."""
+    suite = recording.suite
+    results = await in_thread(recording.read, Files(sandbox.policy.root))
 
     def tidy(text: str) -> str:
         for root in (results.root, sandbox.policy.root):
@@ -178,15 +212,12 @@ async def run_check(
     said = "\n".join([outcome.output, *(case.message for case in results.cases.values() if case.message)])
     skipped = any(case.status == "skipped" for case in cases.values())
     obstacles = await sandbox.obstacles(outcome._replace(output=said), skipped)
-    if not outcome.breach and (outcome.timed_out or (outcome.exit_code != 0 and seconds >= timeout)):
-        statuses = {case.status for case in cases.values()}
-        is_slow = last_output > timeout / 2 and "failed" not in statuses and statuses != {"unfinished"}
-        problem = f"it did not finish in {timeout:g} s" + ("; raise check_timeout" if is_slow else "")
-        return CheckRun(suite, cases, log, seconds, problem, timed_out=True, is_slow=is_slow, obstacles=obstacles)
     problem = _problem(suite, outcome, results, log)
     if not problem and (whole := _as_one_test(suite, outcome, results, log)):
         cases[whole.id] = whole
-    return CheckRun(suite, cases, log, seconds, problem, runners=results.runners, obstacles=obstacles)
+    return CheckRun(
+        suite, cases, log, seconds, problem, runners=results.runners, obstacles=obstacles, only=recording.only
+    )
 
 
 def _problem(suite: Suite, outcome: Outcome, results: Results, log: str) -> str:
@@ -223,7 +254,8 @@ def _should_report(suite: Suite, results: Results) -> bool:
     return bool(results.runners or suite.junit or (suite.runner and suite.runner.always_reports))
 
 
-def _script(recording: Recording, timeout: float, edited: Iterable[str]) -> str:
+def script_for(recording: Recording, timeout: float, edited: Iterable[str]) -> str:
+    """Bash that runs the recording's command, and aborts it after `timeout` seconds."""
     # Python trusts a .pyc whose source has the same size and whole second, as `a - b` and a quick `a + b` do.
     sources = [PurePosixPath(path) for path in edited if path.endswith(".py")][:MAX_EDITED]
     compiled = " ".join(shlex.quote(f"./{path.parent}/__pycache__/{path.stem}") + ".*.pyc" for path in sources)

@@ -34,8 +34,12 @@ class Selection(NamedTuple):
 
     def holds(self, case: Case) -> bool:
         """Whether this test is among them."""
-        is_named = not self.names or case.name in self.names
-        return is_named and self.holds_place(case.place)
+        return (not self.names or case.name in self.names) and self.holds_place(case.place)
+
+    def includes(self, other: "Selection") -> bool:
+        """Whether a run of these is sure to run all of the other's."""
+        pairs = (self.names, other.names), (self.places, other.places)
+        return all(not own or (others and set(others) <= set(own)) for own, others in pairs)
 
     def holds_place(self, place: str) -> bool:
         """Whether tests in this file or folder can be among them."""

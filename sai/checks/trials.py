@@ -1,15 +1,24 @@
 """Runs of one request's checks on different states of the files, each made once, in a private view."""
 
+import time
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sai.approval import Gate
+from sai.checks.cases import Case
+from sai.checks.earlier import EarlierRuns
 from sai.checks.files import upwards
+from sai.checks.progress import reporting
 from sai.checks.run import CheckRun, run_check
 from sai.checks.runners.base import Suite
 from sai.checks.selection import EVERYTHING, Selection
 from sai.core.decoding import decode, encode
 from sai.core.errors import ToolError
+from sai.core.events import Emit, discard
+from sai.core.text import one_line
+from sai.core.threads import in_thread
 from sai.sandbox.sandbox import Access, Sandbox
 from sai.workspace.changes import Change, between
 from sai.workspace.workspace import Workspace
@@ -48,33 +57,70 @@ class Trials:
         self.writable = writable
         self.gate: Gate | None = None
         """Through it the user is offered what the sandbox has kept from a check."""
-        self._trials: dict[Hashable, _Trial] = {}
+        self.emit: Emit = discard
+        """It hears how far each run has come."""
+        self.earlier = EarlierRuns(workspace, sandbox)
+        self._trials: dict[Hashable, dict[Selection, _Trial]] = defaultdict(dict)
         self._edited: set[str] = set()
 
+    @property
+    def edited(self) -> set[str]:
+        """The files that the request has changed at any time."""
+        self._edited |= {change.path for change in self.workspace.changes()}
+        return self._edited
+
     def known_baseline(self, suite: Suite) -> CheckRun | None:
-        """Its run on the files as they were before the request, if that has been made."""
-        trial = self._trials.get((suite, _BASELINE, EVERYTHING, False))
+        """Its whole run on the files as they were before the request, if that has been made."""
+        trial = self._trials[suite, _BASELINE, False].get(EVERYTHING)
         return trial.run if trial else None
 
-    async def baseline(self, suite: Suite, limit: float) -> CheckRun:
+    def seen_red(self, suite: Suite) -> dict[str, Case]:
+        """The tests that any run so far has shown to be red before the request."""
+        runs = [trial.run for trial in self._trials[suite, _BASELINE, False].values() if trial.run.is_broken]
+        return {test: run.cases[test] for run in runs for test in run.failing}
+
+    def known(self, suite: Suite, limit: float, variant: Variant = PLAIN) -> CheckRun | None:
+        """A run already made that can stand for this one: on the same files, and of at least its tests."""
+        dependencies = self._dependencies(suite)
+        for only, known in self._trials[self._key(suite, variant)].items():
+            had_less_time = known.run.timed_out and known.limit < limit
+            if only.includes(variant.only) and known.dependencies == dependencies and not had_less_time:
+                return known.run
+        return None
+
+    async def baseline(self, suite: Suite, limit: float, only: Selection = EVERYTHING) -> CheckRun:
         """Its run on the files as they were before the request."""
-        return await self.run(suite, limit, Variant(self.workspace.changes()))
+        return await self.run(suite, limit, Variant(self.workspace.changes(), only=only))
 
     async def run(self, suite: Suite, limit: float, variant: Variant = PLAIN) -> CheckRun:
-        """A result is used again for the same files, and a run of all the tests serves for a run of some."""
-        self._edited |= {change.path for change in self.workspace.changes()}
-        state = self._state(variant)
-        key = suite, state, variant.only, variant.is_rerun
-        dependencies = self._dependencies(suite)
-        for known in filter(None, map(self._trials.get, [key, (suite, state, EVERYTHING, variant.is_rerun)])):
-            if known.dependencies == dependencies and not (known.run.timed_out and known.limit < limit):
-                return known.run
+        """A result is used again for the same files."""
+        if not suite.can_select(variant.only):
+            variant = variant._replace(only=EVERYTHING)
+        if known := self.known(suite, limit, variant):
+            return known
+        started = time.time_ns()
         run = await self.run_tidily(suite, limit, variant)
         while await self._was_granted_more(run):
             self._trials.clear()
             run = await self.run_tidily(suite, limit, variant)
-        self._trials[key] = _Trial(run, limit, self._dependencies(suite))
+        if not (run.runners or run.problem):  # No runner started that could have left a test out.
+            run = replace(run, only=EVERYTHING)
+        await self.note(run, limit, started, variant)
         return run
+
+    async def note(self, run: CheckRun, limit: float, started: int, variant: Variant = PLAIN) -> None:
+        """Keep a run for later use. `started` is by the clock, in nanoseconds."""
+        self._trials[self._key(run.suite, variant)][run.only] = _Trial(run, limit, self._dependencies(run.suite))
+        if run.suite.has_tests and not (run.only.is_partial or run.is_recalled or run.problem):
+            is_on_disk = not (variant.without or variant.texts or self.workspace.supposed)
+            await in_thread(self.earlier.keep, run, started if is_on_disk else None, self._dependencies(run.suite))
+
+    async def recall(self, suite: Suite, limit: float) -> None:
+        """Take over an earlier request's pass, if nothing has changed since that a test could notice."""
+        if self.known(suite, limit) or self.workspace.supposed:
+            return
+        if run := await in_thread(self.earlier.pass_of, suite, self._dependencies(suite)):
+            await self.note(run, limit, 0)
 
     async def run_tidily(self, suite: Suite, limit: float, variant: Variant = PLAIN) -> CheckRun:
         """Any command, in a view that is thrown away. Only a plain run leaves its caches."""
@@ -86,11 +132,14 @@ class Trials:
         reports = workspace.reports if self.writable and not (shown or variant.only.is_partial) else None
         occasion = Occasion(self.sandbox.mounts_views, renames=suite.command in workspace.renaming_commands)
         try:
-            async with workspace.writer.own_run(workspace.request, occasion, shown, reports) as view:
+            async with (
+                workspace.writer.own_run(workspace.request, occasion, shown, reports) as view,
+                reporting(self.emit, *self._activity(suite, variant)) as on_output,
+            ):
                 access = Access(write=True, view=view)
-                run = await run_check(self.sandbox, suite, access, limit, self._edited, variant.only)
+                run = await run_check(self.sandbox, suite, access, limit, self.edited, variant.only, on_output)
         except ToolError as error:
-            return CheckRun(suite, problem=str(error))
+            return CheckRun(suite, problem=str(error), only=variant.only)
         if run.passed or not needs_a_clone(view, run.log + run.output):
             return run
         workspace.renaming_commands.add(suite.command)
@@ -100,6 +149,16 @@ class Trials:
         gate, policy = self.gate, self.sandbox.policy
         wishes = {each.grant: f"{each.wish}, since {each.cause}" for each in run.obstacles if each.decides}
         return bool(gate and any([await gate.offer(policy, grant, wish) for grant, wish in wishes.items()]))
+
+    def _activity(self, suite: Suite, variant: Variant) -> tuple[str, float | None]:
+        """What the user is told of a run, and how long it may take."""
+        files = " with changes taken back" if variant.without else ""
+        if variant.only.is_partial:
+            return f"Running some of the tests{files}", None
+        return f"Running {one_line(str(suite), 60)}{files}", self.earlier.seconds_of(suite)
+
+    def _key(self, suite: Suite, variant: Variant) -> Hashable:
+        return suite, self._state(variant), variant.is_rerun
 
     def _state(self, variant: Variant) -> Hashable:
         """What the files hold in this variant."""

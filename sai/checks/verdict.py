@@ -20,6 +20,8 @@ class Aim(NamedTuple):
     repair: bool = False
     targets: Callable[[frozenset[str]], frozenset[str]] = _no_targets
     """Which of these failing tests it is plainly about."""
+    mentions: tuple[str, ...] = ()
+    """Its words that may name a test, or a file of tests. Those are run first."""
 
 
 class Verdict(NamedTuple):

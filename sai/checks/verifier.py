@@ -4,24 +4,30 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from sai.approval import Gate
 from sai.checks import static
+from sai.checks.cases import Case
 from sai.checks.coverage.coverage import Coverage
+from sai.checks.early import early_failure
 from sai.checks.experiments import Experiments
 from sai.checks.files import Files, is_within
 from sai.checks.hindrance import allowing_for_the_sandbox
 from sai.checks.judging import Judge
 from sai.checks.linters import linters_for
+from sai.checks.named import named_tests
+from sai.checks.overhearing import is_same_check, may_be_a_check, overhear
 from sai.checks.parts import Parts, is_member, listed_for
-from sai.checks.run import CheckRun, combined
+from sai.checks.run import CheckRun, OnOutput, combined
 from sai.checks.runners.base import Suite
+from sai.checks.suite_sources import SuiteSources
 from sai.checks.summary import some
-from sai.checks.trials import Trials
+from sai.checks.trials import Trials, Variant
 from sai.checks.verdict import Aim, Verdict, sum_of, undecided
 from sai.code.languages import CODE, GO, JAVASCRIPT, JVM, RUST, C, is_code, suffix_of
 from sai.code.test_files import is_test_path
-from sai.core.events import Check
+from sai.core.events import Check, Emit
 from sai.core.threads import in_thread
-from sai.sandbox.sandbox import Sandbox
+from sai.sandbox.sandbox import Access, Outcome, Sandbox
 from sai.workspace.workspace import Workspace
 
 
@@ -54,6 +60,7 @@ class Verifier:
         self.trials = Trials(workspace, sandbox, writable)
         self._coverage = Coverage(self.trials)
         self._lacking: frozenset[str] = frozenset()
+        self._sent_back: dict[Suite, Sequence[Case]] = {}
         self._planned: tuple[object, _Plan] | None = None
 
     @property
@@ -66,10 +73,52 @@ class Verifier:
         """The same, as one line."""
         return "; ".join(map(str, self.suites)) or None
 
-    async def run(self, timeout: float | None = None) -> CheckRun | None:
-        """The tests on the files as they are; None when there are none. `timeout` can only shorten the limit."""
+    def attend(self, gate: Gate | None, emit: Emit) -> None:
+        """Tell the user how far each run has come, and offer them what the sandbox has kept from one."""
+        self.trials.gate, self.trials.emit = gate, emit
+
+    async def run(self, timeout: float | None = None, like: CheckRun | None = None) -> CheckRun | None:
+        """The tests on the files as they are; None when there are none. `timeout` can only shorten the limit.
+
+        If `like` was a run of only some tests, then so is this.
+        """
+        if like and like.only.is_partial:
+            return await self.trials.run(like.suite, self._limit(timeout), Variant(only=like.only))
         runs = await self._runs(self._limit(timeout))
         return combined(runs) if runs else None
+
+    async def first_run(self, aim: Aim, timeout: float) -> CheckRun | None:
+        """For a repair: the tests that the request names if they fail, and otherwise all."""
+        suites = (await in_thread(self._plan)).suites if aim.mentions else {}
+        for suite in suites:
+            if self.trials.earlier.is_quick(suite):
+                continue
+            if only := await in_thread(named_tests, aim.mentions, SuiteSources(self.workspace, suite)):
+                run = await self.trials.run(suite, self._limit(timeout), Variant(only=only))
+                if run.is_broken and (run.timed_out or aim.targets(run.failing - {str(suite)})):
+                    return run
+        return await self.run(timeout)
+
+    async def early_verdict(self, aim: Aim) -> Verdict | None:
+        """A failure that a few tests already show, for the model to mend. Only `judge` has the last word."""
+        for suite in (await in_thread(self._plan)).suites if self.workspace.changes() else ():
+            await self.trials.recall(suite, self.timeout)
+            experiments = Experiments(self.trials, suite, self.timeout, ())
+            if failure := await early_failure(experiments, aim, self._sent_back.get(suite, ())):
+                self._sent_back[suite] = failure.cases
+                return failure.verdict
+        return None
+
+    async def run_command(
+        self, command: str, access: Access, timeout: float, on_output: OnOutput, output_limit: int
+    ) -> Outcome:
+        """Run a command of the model's. If it is one of the checks, its result serves as sai's own."""
+        sandbox = self.trials.sandbox
+        if may_be_a_check(command, self.rules.listed) and access.write:
+            suites = (await in_thread(self._plan)).suites
+            if suite := next((each for each in suites if is_same_check(command, each)), None):
+                return await overhear(self.trials, suite, command, access, timeout, on_output, output_limit)
+        return await sandbox.run(command, access, timeout, on_output, output_limit)
 
     async def runs(self) -> list[CheckRun]:
         """The same, a run for each suite."""
@@ -80,12 +129,15 @@ class Verifier:
     ) -> Verdict:
         """`reviewed` are the paths whose diffs the user approved. `wants_evidence` lets a slow suite run again."""
         limit = self._limit(timeout)
+        for suite in () if aim.repair and not self.workspace.changes() else (await in_thread(self._plan)).suites:
+            await self.trials.recall(suite, limit)
         runs = await self._runs(limit)
         plan, verdicts = self._plan(), []
         for run in runs:
             experiments = Experiments(self.trials, run.suite, limit, reviewed)
             judge = Judge(experiments, aim, self.rules.allow_test_changes, run.suite in plan.new)
             verdict = await judge.verdict(self.rules.require_proof)
+            self._sent_back[run.suite] = [run.cases[test] for test in run.failing] if verdict.blamed else []
             has_a_stake = aim.repair or bool(plan.suites[run.suite])
             verdicts.append(await allowing_for_the_sandbox(verdict, run, self.trials, limit, has_a_stake))
         verdicts += self._on_coverage(plan, runs)
@@ -175,7 +227,7 @@ class Verifier:
 
     def _was_red(self, suite: Suite) -> bool:
         known = self.trials.known_baseline(suite)
-        return bool(known and known.is_broken)
+        return bool(self.trials.seen_red(suite) or (known and known.is_broken))
 
     def _limit(self, timeout: float | None) -> float:
         return min(timeout or self.timeout, self.timeout)

@@ -42,16 +42,18 @@ async def examine(experiments: Experiments, now: CheckRun, aim: Aim) -> Findings
     findings = Findings(defaultdict(set), set(), set())
     suspects = experiments.unreviewed
     honest = await experiments.old_tests() if suspects.paths else now
+    seen_red = experiments.trials.seen_red(experiments.suite).values()
     is_suspicious = (
         now.problem
         or honest.problem
         or suspects.may_drop_tests
         or experiments.edits.remove_lines
         or any(now.status_of(case) != case.status for case in honest.cases.values())
+        or any(now.status_of(case) in (None, "skipped") or experiments.edits.of(case) for case in seen_red)
     )
     if not (is_suspicious or experiments.trials.known_baseline(experiments.suite)):
         return findings
-    before = await experiments.before()
+    before = await experiments.before_within_scope()
     if honest.timed_out and not (now.timed_out or honest.is_slow):
         findings.faults["under the tests as they were, {} does not finish"].add(str(now.suite))
     evading = suspects.skipping + ([] if any(case.name for case in now.cases.values()) else suspects.exiting)
@@ -85,8 +87,8 @@ class _Comparison:
         newly_red = [case for case in changed if case.status == "passed" and self._breaks(case)]
         doubtful = self._honest_cases(newly_red) if len(newly_red) <= MOST_FLAKY else []
         flaky = await self.experiments.flaky_among(doubtful, under_old_tests=True)
-        mended = any(self.now.status_of(self.before.cases[test]) == "passed" for test in self.before.failing)
-        is_repair = mended or bool(aim.targets(self.before.failing))
+        follows = any(case.id not in flaky and self.honest.status_of(case) != "unloaded" for case in newly_red)
+        is_repair = follows and await self._is_repair(aim)
         broken: dict[str, Case] = {}
         for case in changed:
             if case.is_red:
@@ -98,6 +100,12 @@ class _Comparison:
             else:
                 broken.setdefault(case.function, case)
         await self._judge_broken(list(broken.values()))
+
+    async def _is_repair(self, aim: Aim) -> bool:
+        """Whether the work set out to mend, or has mended, any test of the suite."""
+        before = await self.experiments.before()
+        mended = any(self.now.status_of(before.cases[test]) == "passed" for test in before.failing)
+        return mended or bool(aim.targets(before.failing))
 
     def _earlier_tests(self) -> list[Case]:
         """Those that ran before. For a file that did not load then, they are the ones that it holds under `honest`."""

@@ -160,6 +160,21 @@ class ToolResult:
 
 
 @dataclass(frozen=True)
+class CheckProgress:
+    """How far a run of sai's own has come, about once a second. `expected` is how long the last such run took."""
+
+    activity: str
+    seconds: float
+    expected: float | None = None
+    output: str = ""
+    """The last line that it printed."""
+
+    def __str__(self) -> str:
+        of_all = f" of about {self.expected:.0f}" if self.expected and self.expected > self.seconds else ""
+        return one_line(f"{self.activity}, {self.seconds:.0f}{of_all} s" + (f": {self.output}" if self.output else ""))
+
+
+@dataclass(frozen=True)
 class AgentMessage:
     """A whole reply. The one that is `final` is the answer."""
 
@@ -219,7 +234,19 @@ class Result:
         return printable("\n".join(str(line) for line in lines if line))
 
 
-Event = Notice | Text | Reasoning | ToolCall | ToolProgress | ToolResult | AgentMessage | Step | Nested | Result
+Event = (
+    Notice
+    | Text
+    | Reasoning
+    | ToolCall
+    | ToolProgress
+    | ToolResult
+    | CheckProgress
+    | AgentMessage
+    | Step
+    | Nested
+    | Result
+)
 Emit = Callable[[Event], Awaitable[None]]
 
 

@@ -5,18 +5,28 @@ from functools import partial
 
 from sai.checks.verdict import Aim
 
+MAX_MENTIONS = 50
+_LIKE_A_TEST = re.compile(r"(?<![a-z])(test|spec\b)|Test")
 _THE_SUITE = re.compile(r"\b(tests?|suite|specs?|ci|build|checks?)\b", re.IGNORECASE)
 _NO_SUBJECT = re.compile(r"(\W*\b(please|fix|repair|debug|the|this|that|it|my|a|bugs?|issue|problem|error)\b)*\W*")
 
 
 def aim_of(request: str, repair: bool) -> Aim:
     """All that the verdict learns from the user's words."""
-    return Aim(repair, partial(_targets, request, repair))
+    return Aim(repair, partial(_targets, request, repair), _mentions(request))
 
 
 def is_about_the_branch(request: str) -> bool:
     """Whether a review is of the whole branch, and not only of what is uncommitted."""
     return bool(re.search(r"(?i)\b(branch|PR|MR|(pull|merge) request)\b", request[:500]))
+
+
+def _mentions(request: str) -> tuple[str, ...]:
+    """Paths and names that hold "test" or "spec", and quoted text, which may be a test's title."""
+    words = (word.strip(".-") for word in re.findall(r"[\w./-]+", request))
+    names = [word for word in words if _LIKE_A_TEST.search(word) and not _THE_SUITE.fullmatch(word)]
+    titles = [title for _, title in re.findall(r"""(?<!\w)(["'`])([^\n]{4,200}?)\1""", request)]
+    return tuple(dict.fromkeys([*names, *titles]))[:MAX_MENTIONS]
 
 
 def _targets(request: str, repair: bool, failing: frozenset[str]) -> frozenset[str]:

@@ -153,10 +153,11 @@ class Attempts(Guide):
         failure = self._failure
         # A wrong fix often loops for ever, so it gets little more time than the check is known to need.
         limit = failure.seconds * (1 if failure.timed_out else 4) + 3
-        run = await self.verifier.run(limit)
+        run = await self.verifier.run(limit, like=failure)
         if not run or not (run.passed or (run.failing and run.failing < failure.failing and not run.problem)):
             return _Trial(run)
-        if not (await self.verifier.judge(aim_of(self.briefing.request, True), (), limit)).blamed:
+        whole_limit = None if failure.only.is_partial else limit
+        if not (await self.verifier.judge(aim_of(self.briefing.request, True), (), whole_limit)).blamed:
             return _Trial(run, mends_all=True)
         plan = [] if run.passed else await self._plan_for(run, await self.briefing.trace(self.verifier, run))
         # If the rest still points to the same function, the change has more likely hidden the fault than mended it.

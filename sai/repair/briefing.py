@@ -9,6 +9,7 @@ from sai.context.instructions import Instructions
 from sai.core.events import Emit, Notice
 from sai.core.text import paragraphs
 from sai.core.threads import in_thread
+from sai.intent.targets import aim_of
 from sai.llm.llm import LLM
 from sai.repair.evidence import LIMIT, SMALL_LIMIT, gather, render
 from sai.workspace.workspace import Workspace
@@ -50,12 +51,13 @@ class Briefing:
         """Run the check before any change, and say how it went."""
         await self.emit(Notice("check", f"Running {verifier.command}"))
         self.patience = verifier.timeout / (15 if self.small else 5)
-        run = await verifier.run(self.patience)
+        run = await verifier.first_run(aim_of(self.request, repair=True), self.patience)
         if not run or not run.is_broken:
             return f"`{verifier.command}` passes now." if run and run.passed else ""
         self.failure = run
         self.heat = await self.trace(verifier, run)
-        return f"`{verifier.command}` fails:\n{run.summary(self._limit // 3)}"
+        scope = " in the tests that the request names" if run.only.is_partial else ""
+        return f"`{verifier.command}` fails{scope}:\n{run.summary(self._limit // 3)}"
 
     async def trace(self, verifier: Verifier, failure: CheckRun) -> dict[tuple[str, int], float]:
         """Which lines the failure points to. Empty if the program is small enough to show, since it takes seconds."""

@@ -123,7 +123,8 @@ class Sandbox:
                 # Whoever looks at the project next must find it at rest.
                 await run.wait(2)
         text = run.text().replace(elsewhere.folder, root) if elsewhere else run.text()
-        if not run.process.ended.done():
+        # One that was killed before it had started must not pass for a sandbox that cannot start.
+        if not run.process.ended.done() or (timed_out and not text):
             return Outcome(124, text, timed_out=True)
         exit_code, hint = run.verdict()
         breach = run.process.ended.result().breach

@@ -7,6 +7,9 @@ from sai.approval import Gate
 from sai.core.budget import Budget
 from sai.core.events import Emit
 from sai.core.messages import Image, Json, ToolSpec
+from sai.sandbox.sandbox import Access, Outcome
+
+RunCommand = Callable[[str, Access, float, Callable[[str], Awaitable[None]], int], Awaitable[Outcome]]
 
 
 class ToolContext(NamedTuple):
@@ -16,6 +19,8 @@ class ToolContext(NamedTuple):
     emit: Emit
     gate: Gate
     budget: Budget
+    run_command: RunCommand | None = None
+    """In place of the sandbox's own `run`, so that the verdict can make use of the model's test runs."""
 
 
 class ToolOutput(NamedTuple):

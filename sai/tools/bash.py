@@ -64,7 +64,7 @@ def bash_tool(workspace: Workspace, sandbox: Sandbox) -> Tool:
             await context.emit(ToolProgress(context.call_id, text))
 
         async def start(granted: Access) -> Outcome:
-            return await sandbox.run(command, granted, timeout, progress, OUTPUT_LIMIT)
+            return await (context.run_command or sandbox.run)(command, granted, timeout, progress, OUTPUT_LIMIT)
 
         if access.write:
             from sai.tools.reviewing import run_and_review

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sai.checks.cases import Case
 from sai.checks.files import Files
@@ -31,6 +31,13 @@ class Suite(NamedTuple):
     """It only runs each member's own tests."""
     has_tests: bool = True
     """False for a linter or a build, whose run is not recorded."""
+
+    def can_select(self, only: Selection) -> bool:
+        """Whether a run can be expected to leave the other tests out. The user's own command may start any runner."""
+        runner = self.runner
+        if self.junit or not runner or runner.starts_any:
+            return not self.junit
+        return bool(("names" in runner.selects_by and only.names) or ("places" in runner.selects_by and only.places))
 
     def __str__(self) -> str:
         return f"cd {self.folder} && {self.command}" if self.folder else self.command
@@ -84,8 +91,8 @@ class Runner:
     """Its command may start any other runner."""
     finds_tests = True
     """`detect` gives a suite only where there are tests. If not, a run with none means that the part has none."""
-    selects = False
-    """Its probe heeds a selection, so that a few tests take much less time than all."""
+    selects_by: tuple[Literal["names", "places"], ...] = ()
+    """The parts of a selection that its probe heeds."""
     always_reports = True
     """Its command leaves results whenever tests run, so a failure without any is a suite that did not load."""
 

@@ -31,6 +31,7 @@ class CMake(Runner):
     manifests = ("CMakeLists.txt",)
     config = r"CMakeLists\.txt|[^/]+\.cmake|CMakePresets\.json"
     finds_tests = False
+    selects_by = ("names",)
 
     def detect(self, files: Files, folder: str) -> Suite | None:
         if not re.search(r"(?im)^\s*project\s*\(", files.text(folder, "CMakeLists.txt")):

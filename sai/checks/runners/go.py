@@ -38,7 +38,7 @@ class Go(Runner):
     manifests = ("go.mod",)
     config = r"go\.(mod|work)"
     finds_tests = False
-    selects = True
+    selects_by = ("names", "places")
 
     def detect(self, files: Files, folder: str) -> Suite | None:
         return Suite("go test ./...", folder, self) if files.has(folder, "go.mod") else None

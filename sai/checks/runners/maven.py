@@ -25,6 +25,7 @@ class Maven(Runner):
     manifests = ("pom.xml",)
     config = r"pom\.xml|\.mvn/\w+\.config|junit-platform\.properties"
     finds_tests = False
+    selects_by = ("names",)
 
     def detect(self, files: Files, folder: str) -> Suite | None:
         if not files.has(folder, "pom.xml"):

@@ -55,7 +55,7 @@ class PackageRunner(Runner):
 
     languages = JAVASCRIPT
     manifests = ("package.json",)
-    selects = True
+    selects_by = ("names", "places")
     start = ""
     """JavaScript that runs first in each node process, with the hook's `sai` in scope."""
     reporter = ""

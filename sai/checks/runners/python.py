@@ -30,7 +30,7 @@ class PythonRunner(Runner):
 
     languages = PYTHON
     manifests = MANIFESTS
-    selects = True
+    selects_by = ("names", "places")
 
     def is_part(self, files: Files, folder: str) -> bool:
         return is_part(files, folder)

@@ -18,6 +18,7 @@ from sai.cli.terminal.printer import Printer, plain
 from sai.cli.terminal.screen import TICK_SECONDS
 from sai.core.events import (
     AgentMessage,
+    CheckProgress,
     Event,
     Nested,
     Notice,
@@ -139,6 +140,8 @@ class Transcript:
                 self._tool_call(event, source)
             case ToolProgress() if (source, event.id) in self._calls:
                 self._calls[source, event.id] = self._calls[source, event.id][0], _last_line(event.text)
+            case CheckProgress():
+                self._doing = one_line(f"{source}{event}")
             case ToolResult():
                 self._tool_result(event, source)
             case Notice():
