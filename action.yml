@@ -7,6 +7,12 @@ inputs:
   prompt:
     description: What to do, in fix mode
     default: fix the failing test
+  attempts:
+    description: In fix mode, the most fresh tries at passing the check
+    default: ""
+  escalate:
+    description: In fix mode, the model that takes over when those attempts fail
+    default: ""
   base:
     description: The ref to compare with, in verify and review mode. By default, the pull request's base.
     default: ""
@@ -52,6 +58,8 @@ runs:
       env:
         INPUT_MODE: ${{ inputs.mode }}
         INPUT_PROMPT: ${{ inputs.prompt }}
+        INPUT_ATTEMPTS: ${{ inputs.attempts }}
+        INPUT_ESCALATE: ${{ inputs.escalate }}
         INPUT_BASE: ${{ inputs.base }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_ARGUMENTS: ${{ inputs.arguments }}

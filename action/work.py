@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sai.core.events import Proof
+from sai.core.events import Attempt, Proof
 from sai.core.messages import Json
 from sai.core.text import head_and_tail, printable
 from sai.git.command import git_bytes
@@ -62,6 +62,9 @@ def _command() -> list[str]:
     program = str(Path(sys.executable).with_name("sai"))
     options = ["-C", str(FOLDER), *shlex.split(os.environ["INPUT_ARGUMENTS"]), "--output-format", "json"]
     if MODE == "fix":
+        for name in ("attempts", "escalate"):
+            if value := os.environ[f"INPUT_{name.upper()}"]:
+                options.append(f"--{name}={value}")
         return [program, "run", "--profile", "ci", *options, "--", os.environ["INPUT_PROMPT"]]
     target = os.environ.get("GITHUB_BASE_REF")
     if base := os.environ["INPUT_BASE"] or (target and f"origin/{target}"):
@@ -80,6 +83,7 @@ def _summary(result: Json) -> str:
     lines = [result["answer"], result["error"]]
     if "findings" in result and not result["error"]:
         lines.append(formats.as_text(*_findings(result)))
+    lines += [f"attempt {number}: {Attempt(**each)}" for number, each in enumerate(result["attempts"], 1)]
     if result["changed_files"]:
         lines.append(f"changed: {', '.join(result['changed_files'])}")
     if check := result["check"]:

@@ -76,6 +76,8 @@ class Agent:
         allow_tools: Sequence[str] | None = None,
         allow_test_changes: bool = False,
         require_proof: bool | None = None,
+        attempts: int | None = None,
+        escalate: LLM | str | None = None,
         env: Sequence[str] | None = None,
         services: Sequence[str] | None = None,
         hosts: Sequence[str] | None = None,
@@ -85,6 +87,7 @@ class Agent:
         if not isinstance(llm, LLM):
             raise TypeError(f'the first argument must be an LLM, such as LLM.from_name("sonnet"), not {llm!r}')
         self.llm = llm
+        stronger = escalate if isinstance(escalate, LLM) else None
         self.settings = settings = settings or settings_for_library(
             folder,
             allow_edits=allow_edits,
@@ -97,6 +100,8 @@ class Agent:
             allow_tools=allow_tools,
             allow_test_changes=allow_test_changes,
             require_proof=require_proof,
+            attempts=attempts,
+            escalate=None if stronger else escalate,
             env=env,
             services=services,
             hosts=hosts,
@@ -110,8 +115,9 @@ class Agent:
         self.root = root = self.project.root if self.project else None
         conversation = Conversation(store, session, str(root) if root else None, compaction, from_openai(messages))
         self._chat = Chat(conversation, self.project)
-        self.models = Models(settings, fallbacks)
+        self.models = Models(settings, fallbacks, stronger)
         self.extensions = Extensions(settings, self._chat.project_context, tools, documents, mcp or {}, self.models)
+        self.models.to_escalate_to()  # A wrong name or a missing key should not wait for the other attempts to fail.
         self.delegates = delegate
         self.specialists = load_specialists(root)
         self.choose(agent)

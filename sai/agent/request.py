@@ -16,7 +16,7 @@ from sai.checks.verdict import Verdict
 from sai.checks.verifier import Verifier
 from sai.core.budget import Budget
 from sai.core.errors import LimitReached, ModelError, ModelFault, SaiError
-from sai.core.events import Check, Emit, Notice, Result, StopReason
+from sai.core.events import Attempt, Check, Emit, Notice, Result, StopReason
 from sai.core.secrets.blanking import Secrets
 from sai.core.threads import in_thread
 from sai.intent.router import Route
@@ -58,6 +58,7 @@ class Request:
         self.changed: list[str] = []
         self._specialist: Specialist | None = None
         self._output: Any = None
+        self._attempts: list[Attempt] = []
         self._fault: ModelFault | Literal["cut_off"] | None = None
         # Only the outermost request in a project has an entry in the undo history, and a verdict.
         self._own_project = None if parent and parent.project_holder else setup.project
@@ -147,8 +148,46 @@ class Request:
             self._assign(route, self._verifier())
         if conduct:
             await self._answer_with(conduct(self))
+        elif self.assignment and (rota := await self._models_for_attempts(self.assignment)):
+            await self._work_in_attempts(self.assignment, rota)
         else:
-            await self._answer_with(self._converse(self.setup.models_for(self._specialist)))
+            await self._answer_with(self._converse(self.setup.models_for(self._specialist), self.chat, self.emit))
+
+    async def _models_for_attempts(self, assignment: Assignment) -> list[list[LLM]]:
+        """Empty unless several attempts are allowed, and a check could tell them apart."""
+        may_change = assignment.is_judged and self.gate.may_edit and assignment.route.wants in ("change", "unclear")
+        rota = self.setup.models_for_attempts(assignment.route.specialist) if may_change else []
+        if len(rota) < 2:
+            return []
+        if not (assignment.verifier and assignment.verifier.command):
+            await self.emit(Notice("warning", "There is no check to judge attempts by, so there will be only one."))
+            return []
+        return rota
+
+    async def _work_in_attempts(self, first: Assignment, rota: list[list[LLM]]) -> None:
+        from sai.agent.escalation import Escalation, Outcome
+
+        route, verifier = first.route, first.verifier
+
+        async def attempt(models: Sequence[LLM], chat: Chat, emit: Emit) -> None:
+            self.answer, self.verdict, self._output, self._specialist = "", None, None, route.specialist
+            self._assign(route, verifier)
+            await self._answer_with(self._converse(models, chat, emit))
+
+        def outcome() -> Outcome:
+            return Outcome(self._ending()[0], self.verdict, self.answer)
+
+        assert self._own_project
+        context = ToolContext("", self.emit, self.gate, self.budget)
+        escalation = Escalation(self._own_project, self.chat, context, attempt, outcome)
+        self._attempts = escalation.attempts
+        try:
+            await escalation.run(rota)
+        finally:
+            if escalation.verdict_is_stale:
+                self.verdict = None
+        if escalation.verdict_is_stale:
+            await self.judge()
 
     async def _answer_with(self, work: Awaitable[str]) -> None:
         try:
@@ -188,10 +227,10 @@ class Request:
             briefing = Briefing(given.project.workspace, given.instructions, given.rules, self.ask.text, self.emit)
             self.assignment = Assignment(route, briefing, verifier, self.gate, is_judged=bool(self._own_project))
 
-    async def _converse(self, models: Sequence[LLM]) -> str:
+    async def _converse(self, models: Sequence[LLM], chat: Chat, emit: Emit) -> str:
         verifier = self.assignment.verifier if self.assignment else None
-        context = ToolContext("", self.emit, self.gate, self.budget, verifier.run_command if verifier else None)
-        dialogue = Dialogue(self.setup, self.chat, self.ask, context, self._users_words)
+        context = ToolContext("", emit, self.gate, self.budget, verifier.run_command if verifier else None)
+        dialogue = Dialogue(self.setup, chat, self.ask, context, self._users_words)
         try:
             answer = await dialogue.run(models, self._specialist, self.assignment)
         finally:
@@ -230,6 +269,7 @@ class Request:
             session=self.chat.conversation.name,
             error=error,
             fault=self._fault,
+            attempts=[*self._attempts[:-1], *(last._replace(outcome=stop_reason) for last in self._attempts[-1:])],
         )
         return self.secrets.blanked(result)
 

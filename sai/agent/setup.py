@@ -50,6 +50,12 @@ class Setup(NamedTuple):
         """The model that works as this specialist, then its fallbacks."""
         return self.models.for_specialist(self.llm, specialist)
 
+    def models_for_attempts(self, specialist: Specialist | None) -> list[list[LLM]]:
+        """The model of each attempt that a request may make, followed by its fallbacks."""
+        own = [self.models_for(specialist)] * self.settings.attempts
+        stronger = self.models.to_escalate_to()
+        return [*own, stronger] if stronger else own
+
     def route_for(self, text: str, current: Specialist | None) -> Route:
         """The router's choice, unless a specialist is pinned. `current` took the last request."""
         chosen = route(text, self.specialists, current)

@@ -170,6 +170,8 @@ class Supervisor(ToolUse):
         verdict = await self.steering.unless_steered(partial(self._verdict, answer), self.emit)
         if self.steering.pending:
             return Next()
+        if clashes := await self._clashes():
+            return Next(feedback=clashes)
         if verdict and self._may_go_back(answer) and (feedback := await self._objection(verdict)):
             return Next(feedback=feedback)
         if assignment.is_idle and not assignment.is_repair:
@@ -181,6 +183,17 @@ class Supervisor(ToolUse):
         if self._may_go_back(answer) and self._rounds < ROUNDS and (early := await self.assignment.early_verdict()):
             return early
         return await self.assignment.verdict(answer)
+
+    async def _clashes(self) -> str:
+        """In an attempt, what the user has saved meanwhile wins, and the model makes its change again on top of it."""
+        held = self.assignment.workspace.held
+        if not (held and self.assignment.is_judged):
+            return ""
+        from sai.tools.holding import about_clashes
+
+        if clashes := about_clashes(held.drop_clashes()):
+            await self.emit(Notice("warning", clashes))
+        return clashes
 
     async def _objection(self, verdict: Verdict) -> str:
         """Why the work goes back to the model. Empty if it does not."""

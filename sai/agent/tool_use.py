@@ -15,6 +15,10 @@ REPEATS_TO_STOP = 7
 _WARNING = "You are repeating calls and getting the same results. Try something different, or stop and say why."
 
 
+class Stuck(LimitReached):
+    """The model gets nowhere, although the request has steps, money and time left."""
+
+
 class ToolUse(Guide):
     """The guide of plain chat. In a project, `Supervisor` refines it."""
 
@@ -80,4 +84,4 @@ class ToolUse(Guide):
         self._repeats = self._repeats + 1 if is_repeat else 0
         self._outcomes |= outcomes
         if self._repeats >= REPEATS_TO_STOP:
-            raise LimitReached("the model kept repeating the same calls; rephrase the request or try another model")
+            raise Stuck("the model kept repeating the same calls; rephrase the request or try another model")

@@ -4,12 +4,14 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from sai.batch.source import Remote, Source, local_source
+from sai.config.declaration import RULES
 from sai.core.decoding import read_text
 from sai.core.errors import ConfigError, SaiError
 from sai.core.messages import Json
@@ -18,7 +20,8 @@ from sai.core.text import counted, one_line
 MAX_TASKS = 10_000
 MAX_BYTES = 50_000_000
 _KEYS = ("id", "folder", "prompt", "check")
-_SWITCH = "allow_test_changes"
+_SETTINGS = ("allow_test_changes", "attempts", "escalate")
+"""Those that a task may set for itself."""
 _ID = r"(?!.*\.\.)(?!.*\.(lock)?$)[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
 _HOST = r"(\w[\w.+-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:]+\])"
 _URL = rf"(https?|ssh|git)://{_HOST}(:\d+)?/.+|file:///.+|(?=.*[.@].*:){_HOST}:[\w/~.].*"
@@ -32,7 +35,7 @@ class Task(NamedTuple):
     source: Source
     prompt: str
     check: str | bool | None
-    allow_test_changes: bool | None = None
+    settings: Mapping[str, Any] = MappingProxyType({})
 
     @property
     def branch(self) -> str:
@@ -80,10 +83,12 @@ def _fields(line: str) -> Json:
         raise ConfigError(str(error)) from None
     if not isinstance(fields, dict):
         raise ConfigError('not a JSON object, such as {"id": ..., "folder": ..., "prompt": ...}')
-    if unknown := [key for key in fields if key not in (*_KEYS, _SWITCH)]:
-        raise ConfigError(f"unknown key {', '.join(map(repr, unknown))}; the keys are {', '.join(_KEYS)}, {_SWITCH}")
-    if not isinstance(fields.get(_SWITCH, False), bool):
-        raise ConfigError(f"{_SWITCH} must be true or false")
+    known = (*_KEYS, *_SETTINGS)
+    if unknown := [key for key in fields if key not in known]:
+        raise ConfigError(f"unknown key {', '.join(map(repr, unknown))}; the keys are {', '.join(known)}")
+    for key in _SETTINGS:
+        if key in fields and not RULES[key].kind.fits(fields[key]):
+            raise ConfigError(f"{key} must be {RULES[key].kind.wanted}")
     if type(fields.get("id")) is int:
         fields["id"] = str(fields["id"])
     for key in _KEYS:
@@ -109,7 +114,8 @@ def _task(fields: Json, source_for: Callable[[str], Source]) -> Task:
     digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]
     name = fields["id"]
     source = source_for(fields["folder"])
-    return Task(name, f"{name}/{digest}", source, fields["prompt"], fields["check"], fields.get(_SWITCH))
+    settings = {key: fields[key] for key in _SETTINGS if key in fields}
+    return Task(name, f"{name}/{digest}", source, fields["prompt"], fields["check"], settings)
 
 
 def _source(folder: str, start: Path) -> Source:

@@ -73,9 +73,7 @@ class Worker:
         if settings.sandbox:
             tree.lend_dependencies()
         check = settings.check if task.check is None else task.check
-        settings = settings._replace(check=check, read=(*settings.read, *tree.readable))
-        if task.allow_test_changes is not None:
-            settings = settings._replace(allow_test_changes=task.allow_test_changes)
+        settings = settings._replace(check=check, read=(*settings.read, *tree.readable), **task.settings)
         agent = Agent.from_settings(settings, tree.root, llm=self._llm, session=new_session_name())
         agent.models.wrap = self._meter.around
         self._running[threading.get_ident()] = agent

@@ -75,6 +75,8 @@ class AgentOptions(CheckOptions, ModelOptions):
     max_steps: Annotated[int | None, Option(metavar="N", help="most model calls in one request")] = None
     max_cost: Annotated[float | None, Option(metavar="USD", help="most spending in one request")] = None
     timeout: Annotated[float | None, Option(metavar="SECONDS", help="most time for one request")] = None
+    attempts: Annotated[int | None, Option(metavar="N", help="most fresh tries at passing the check")] = None
+    escalate: Annotated[Text, Option(metavar="MODEL", help="let this model take over when those attempts fail")] = None
     delegate: Annotated[Switch, Option("--delegate", help="let specialists hand work to each other")] = None
     documents: Annotated[Texts, Option("--doc", metavar="PATH", help="answer from this file or folder")] = None
 

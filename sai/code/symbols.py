@@ -30,7 +30,7 @@ _parsed: WeakKeyDictionary[Workspace, dict[str, tuple[object, list[Definition]]]
 def outline(workspace: Workspace, path: str) -> str:
     """A file's definitions with their lines, or a folder's entries with their top-level names."""
     path = workspace.resolve(path)
-    if (workspace.root / path).is_dir():
+    if workspace.is_folder(path):
         return _folder_outline(workspace, path)
     found = definitions(path, workspace.read_text(path))
     if not found:
@@ -73,8 +73,9 @@ def files_mentioning(workspace: Workspace, names: Collection[str], files: list[s
     mention, declaration = re.compile(word), re.compile(rf"{_DECLARING}{word}|[ *]{word}\([^;\n]*{{")
     likely: list[str] = []
     others: list[str] = []
+    supposed = workspace.supposed
     for file in filter(grammar_of, files):
-        text = _peek(f"{workspace.root}/{file}")
+        text = (supposed[file].new_text() or "") if file in supposed else _peek(f"{workspace.root}/{file}")
         if not any(name in text for name in names):  # far quicker than the regex
             continue
         if around := [text[max(0, found.start() - 60) : found.end() + 200] for found in mention.finditer(text)]:
@@ -102,6 +103,8 @@ def _peek(file: str) -> str:
 def _definitions(workspace: Workspace, path: str) -> list[Definition]:
     cache = _parsed.setdefault(workspace, {})
     try:
+        if path in workspace.supposed:
+            return definitions(path, workspace.read_text(path))
         status = os.stat(workspace.root / path)
         stamp = (status.st_mtime_ns, status.st_size)
         if path not in cache or cache[path][0] != stamp:
@@ -112,7 +115,7 @@ def _definitions(workspace: Workspace, path: str) -> list[Definition]:
 
 
 def _files_under(workspace: Workspace, path: str) -> list[str]:
-    return workspace.files(path) if (workspace.root / path).is_dir() else [path]
+    return workspace.files(path) if workspace.is_folder(path) else [path]
 
 
 def _folder_outline(workspace: Workspace, folder: str) -> str:

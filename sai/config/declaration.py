@@ -83,6 +83,7 @@ def _number_up_to(most: int) -> v.Kind:
 
 _URL = v.Kind("an http:// or https:// address with no password in it", _is_url)
 _INNER_PATH = v.Kind("a path inside the project, with no `..`", _is_inner_path)
+_ATTEMPTS = v.Kind("a whole number from 1 to 100", lambda value: v.COUNT.fits(value) and value <= 100)
 _COMPACTION = v.Kind("summary, hierarchical or window", lambda name: name in ("summary", "hierarchical", "window"))
 COMMAND_OR_FALSE = v.Kind(
     "a command in quotes, or false for no check", lambda value: value is False or v.is_text(value)
@@ -131,6 +132,9 @@ class Settings(NamedTuple):
     max_steps: Annotated[int, Rule(v.COUNT, _lowers)] = 100
     max_cost: Annotated[float | None, Rule(v.AMOUNT, _lowers)] = None
     timeout: Annotated[float | None, Rule(v.AMOUNT, _lowers)] = None
+    attempts: Annotated[int, Rule(_ATTEMPTS, _lowers)] = 1
+    escalate: Annotated[str | None, Rule(v.TEXT)] = None
+    """The model that makes one more attempt, if all the others fail."""
 
     # The verdict.
     check: Annotated[str | bool | None, _about_the_check(COMMAND_OR_FALSE)] = None

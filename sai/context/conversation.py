@@ -1,5 +1,6 @@
 """A conversation: saved as it grows, and kept within the model's window."""
 
+import copy
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -112,6 +113,14 @@ class Conversation:
             self._view.push(message)
             if self._journal:
                 self._journal.write(to_record(message))
+
+    def unsaved_copy(self) -> "Conversation":
+        """One that goes on from here by itself, and is not saved."""
+        other = copy.copy(self)
+        other._journal = None
+        other._learned = {}
+        other._reset(list(self.messages), self._view.layout)
+        return other
 
     def answer_open_calls(self) -> None:
         """Give each call that a stop or a crash left open its result, so that none runs again by itself."""

@@ -15,11 +15,16 @@ class Budget:
         self.usage = Usage()
         self.models: list[str] = []
         self.known_cost = 0.0
-        self.unpriced = False
+        self.unpriced = 0
+        """How many replies had no known price."""
 
     @property
     def cost(self) -> float | None:
         return None if self.unpriced or not self.models else self.known_cost
+
+    def cost_since(self, earlier: "Budget") -> float | None:
+        """What has been spent since `earlier`, a copy of this budget. None if that is not known."""
+        return None if self.unpriced > earlier.unpriced else self.known_cost - earlier.known_cost
 
     def take_step(self) -> None:
         """Claim one model call, or raise LimitReached."""
@@ -34,7 +39,7 @@ class Budget:
     def charge(self, reply: Reply) -> None:
         self.usage = self.usage.plus(reply.usage)
         self.known_cost += reply.cost or 0
-        self.unpriced |= reply.cost is None
+        self.unpriced += reply.cost is None
         if reply.model not in self.models:
             self.models.append(reply.model)
         if self.parent:

@@ -92,6 +92,20 @@ class Declined(NamedTuple):
         return f"declined: {self.description} ({self.reason})"
 
 
+class Attempt(NamedTuple):
+    """One of a request's attempts. `outcome` is the stop reason that it would have had alone."""
+
+    model: str
+    outcome: StopReason
+    cost: float | None = None
+    detail: str = ""
+    """Why it did not count."""
+
+    def __str__(self) -> str:
+        cost = "cost unknown" if self.cost is None else f"${self.cost:.4f}"
+        return f"{one_line(self.model)}, {self.outcome}, {cost}"
+
+
 @dataclass(frozen=True)
 class Notice:
     """Word from sai itself. After a `retry`, the Text since the last AgentMessage or ToolResult is void."""
@@ -226,11 +240,18 @@ class Result:
     error: str | None = None
     fault: ModelFault | Literal["cut_off"] | None = None
     """The kind of model error that ended it, or `cut_off` if the output limit cut the answer."""
+    attempts: list[Attempt] = field(default_factory=list)
+    """Empty unless the request was made in attempts."""
+
+    @property
+    def attempt_lines(self) -> list[str]:
+        """Each attempt, numbered."""
+        return [f"attempt {number}: {attempt}" for number, attempt in enumerate(self.attempts, 1)]
 
     def __str__(self) -> str:
         changed = self.changed_files and f"changed: {', '.join(self.changed_files)}"
         ending = self.stop_reason + (f": {self.error}" if self.error else "")
-        lines = (changed, *self.declined, self.check, self.check and self.check.evidence, ending)
+        lines = (*self.attempt_lines, changed, *self.declined, self.check, self.check and self.check.evidence, ending)
         return printable("\n".join(str(line) for line in lines if line))
 
 

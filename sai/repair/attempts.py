@@ -122,7 +122,7 @@ class Attempts(Guide):
             return False
         # The write must not overwrite what the user saves while the check runs.
         for path in files:
-            if self.workspace.tree.stat(path):
+            if self.workspace.mode_of(path):
                 self.workspace.mark_seen(path)
         with self.workspace.supposing(files):
             self._trial = await self._run_check()

@@ -42,7 +42,7 @@ def edits_from(reply: str, workspace: Workspace, suspects: Sequence[str]) -> dic
         meant = [] if block.mentioned or edits else [path for path in wanted if _suits(path, block.language)]
         if path := _target(block._replace(mentioned=meant or block.mentioned), workspace, originals):
             old = _read(workspace, path)
-            if old is None and (workspace.root / path).exists():
+            if old is None and workspace.mode_of(path):
                 continue
             if new := _applied(path, old, edits.get(path, old), block.code):
                 edits[path] = new

@@ -47,6 +47,10 @@ def bash_tool(workspace: Workspace, sandbox: Sandbox) -> Tool:
         if control := re.fullmatch(jobs.CONTROL, command.strip()):
             return await jobs.control(sandbox, control["stop"], context)
         wishes = Wishes(bool(arguments.get("background")), bool(arguments.get("network")), arguments.get("hosts") or ())
+        if workspace.held:
+            from sai.tools.holding import refuse_what_cannot_be_held
+
+            refuse_what_cannot_be_held(command, wishes.background)
         with closing(HostQuestions(context.gate, sandbox.policy)) as questions:
             access = await authorize(command, wishes, sandbox.enabled, sandbox.policy, context.gate, questions.ask)
             if wishes.background:
@@ -66,7 +70,7 @@ def bash_tool(workspace: Workspace, sandbox: Sandbox) -> Tool:
         async def start(granted: Access) -> Outcome:
             return await (context.run_command or sandbox.run)(command, granted, timeout, progress, OUTPUT_LIMIT)
 
-        if access.write:
+        if access.write or (workspace.held and workspace.held.everything):
             from sai.tools.reviewing import run_and_review
 
             return await run_and_review(workspace, command, access, sandbox.mounts_views, start, context)

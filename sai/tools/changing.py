@@ -3,7 +3,7 @@
 import stat
 from collections.abc import Callable
 
-from sai.approval import Refused
+from sai.approval import Decision, Refused
 from sai.core.decoding import decode, encode, with_lf
 from sai.core.errors import ToolError
 from sai.core.events import Notice
@@ -55,11 +55,14 @@ async def revise(workspace: Workspace, path: str, edit: Callable[[str], str], co
 async def _apply(workspace: Workspace, path: str, old: bytes | None, data: bytes, context: ToolContext) -> ToolOutput:
     if data == old:
         raise ToolError(f"That changes nothing: {path} already reads so")
-    if (status := workspace.tree.stat(path)) and not status.st_mode & stat.S_IWUSR:
+    if (mode := workspace.mode_of(path)) and not mode & stat.S_IWUSR:
         raise ToolError(f"{path} is marked read-only. If it is meant to change, run `chmod u+w` on it first.")
     change = between(path, old, data)
     diff = await in_thread(change.diff)
-    decision = await context.gate.require(request_for(f"{'create' if old is None else 'edit'} {path}", [change], diff))
+    request = request_for(f"{'create' if old is None else 'edit'} {path}", [change], diff)
+    # An attempt's changes pass the gate together, on their way to the project.
+    is_held = workspace.held and context.gate.may_edit
+    decision = Decision(True) if is_held else await context.gate.require(request)
     said = f"{'Created' if old is None else 'Edited'} {path}"
     if (hunks := chosen_hunks([change], decision).get(change)) is not None:
         if not hunks:
@@ -67,7 +70,7 @@ async def _apply(workspace: Workspace, path: str, old: bytes | None, data: bytes
         data = change.with_hunks(hunks)
         diff = between(path, old, data).diff()
         said = f"The user accepted only this part:\n{head_and_tail(diff, MAX_DIFF_FOR_MODEL)}"
-    links = about_hard_links(workspace.tree, [change])
+    links = "" if is_held else about_hard_links(workspace.tree, [change])
     await workspace.write(path, old, data)
     if links:
         await context.emit(Notice("warning", links))
@@ -80,7 +83,7 @@ async def _apply(workspace: Workspace, path: str, old: bytes | None, data: bytes
 
 def _existing(workspace: Workspace, path: str) -> bytes | None:
     try:
-        return workspace.read_bytes(path) if workspace.tree.stat(path) else None
+        return workspace.read_bytes(path) if workspace.mode_of(path) else None
     except OSError as error:
         raise ToolError(f"cannot write {path}: {error.strerror}") from error
 

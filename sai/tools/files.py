@@ -1,7 +1,6 @@
 """The tools `read`, `edit` and `write`."""
 
 import base64
-import os
 from contextlib import suppress
 
 from sai.core.decoding import with_lf
@@ -51,7 +50,7 @@ def file_tools(workspace: Workspace) -> list[Tool]:
 
 def _read(workspace: Workspace, path: str, offset: int | None, limit: int | None) -> ToolOutput:
     path = workspace.resolve(path)
-    if os.path.isdir(workspace.root / path):
+    if workspace.is_folder(path):
         return ToolOutput(_outline(workspace, path))
     data = workspace.read_bytes(path)
     if media_type := _image_type(data):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
 
 from sai.approval import ApprovalRequest, Refused
+from sai.core.errors import ToolError
 from sai.core.events import Notice
 from sai.core.text import one_line
 from sai.core.threads import in_thread
@@ -12,7 +13,9 @@ from sai.sandbox.sandbox import Access, Outcome
 from sai.sandbox.shell import parts_of
 from sai.tools.base import ToolContext, ToolOutput
 from sai.tools.edit_requests import about_hard_links, chosen_hunks, request_for
+from sai.tools.holding import about_clashes, hold_writes
 from sai.workspace.changes import Change, between
+from sai.workspace.held import Held
 from sai.workspace.tree import name_of
 from sai.workspace.work import Work
 from sai.workspace.workspace import Workspace
@@ -35,8 +38,13 @@ async def run_and_review(
     """How the command ended, and what became of its writes. `mounted` says that the sandbox can mount a view."""
     renames = command in workspace.renaming_commands or _moves_a_folder_with_git(workspace, command)
     occasion = Occasion(mounted, renames, access.packages, access.git)
-    async with workspace.writer.command(workspace.request, occasion) as work:
-        outcome = await run(access._replace(view=work.view))
+    writer, request, held = workspace.writer, workspace.request, workspace.held
+    opening = writer.held_view(request, occasion, held, to_apply=False) if held else writer.command(request, occasion)
+    clashes = about_clashes(await in_thread(held.drop_clashes)) if held else ""
+    async with opening as work:
+        outcome = await run(access._replace(view=work.view, write=True))
+        if not access.write:
+            return outcome, ToolOutput(clashes)
         if outcome.breach:
             return outcome, await _stopped_at_a_limit(work, outcome.breach, context)
         could_not_rename = needs_a_clone(work.view, outcome.output)
@@ -45,10 +53,23 @@ async def run_and_review(
         # Nothing has left the view, so it can start afresh, unless it could act on git, the network or a database.
         acts_outside = access.git or access.network or access.reach or workspace.policy.grants.of("services")
         if not could_not_rename or acts_outside:
-            output = await _Review(workspace, work, command, access, context).run()
+            if held:
+                output = await hold_writes(workspace, held, work, access, context)
+            else:
+                output = await _Review(workspace, work, f"`{one_line(command, 80)}`", access, context).run()
             advice = _TRY_AGAIN if could_not_rename and outcome.exit_code else ""
-            return outcome, output._replace(text=(output.text + advice).strip())
+            return outcome, output._replace(text=f"{clashes}\n{output.text}{advice}".strip())
     return await run_and_review(workspace, command, access, mounted, run, context)
+
+
+async def apply_held(workspace: Workspace, held: Held, mounted: bool, context: ToolContext) -> bool:
+    """Put an attempt's changes to the gate, as if one command had made them all. False if none was written."""
+    async with workspace.writer.held_view(workspace.request, Occasion(mounted), held, to_apply=True) as work:
+        # The view was made from the project as it is now, so it would take the user's latest save for the old version.
+        if clashes := await in_thread(held.drop_clashes):
+            raise ToolError(about_clashes(clashes))
+        await _Review(workspace, work, "this attempt", Access(write=True), context).run()
+    return bool(workspace.changes()) or not held.files
 
 
 def _moves_a_folder_with_git(workspace: Workspace, command: str) -> bool:
@@ -66,10 +87,10 @@ async def _stopped_at_a_limit(work: Work, breach: str, context: ToolContext) -> 
 
 
 class _Review:
-    def __init__(self, workspace: Workspace, work: Work, command: str, access: Access, context: ToolContext) -> None:
+    def __init__(self, workspace: Workspace, work: Work, author: str, access: Access, context: ToolContext) -> None:
         self.workspace = workspace
         self.work = work
-        self.command = one_line(command, 80)
+        self.author = author
         self.access = access
         self.context = context
         self.notes: list[str] = []
@@ -110,7 +131,7 @@ class _Review:
         if not changes:
             return {}
         in_place = self.work.stage.in_place
-        description = f"{'keep' if in_place else 'apply'} what `{self.command}` did to {_named(changes)}"
+        description = f"{'keep' if in_place else 'apply'} what {self.author} did to {_named(changes)}"
         decision = await self.context.gate.require(request_for(description, changes, diff)._replace(applied=in_place))
         return chosen_hunks(changes, decision)
 
@@ -119,7 +140,7 @@ class _Review:
         paths = await in_thread(self.work.without_room, refused)
         if paths:
             description = (
-                f"let `{self.command}` replace {_listed(paths)} for good: the disk of sai's state folder has no room"
+                f"let {self.author} replace {_listed(paths)} for good: the disk of sai's state folder has no room"
                 " to keep it for undo"
             )
             await self.context.gate.require(

@@ -43,7 +43,7 @@ _POSIX_CLASSES = {
 def search_tool(workspace: Workspace) -> Tool:
     async def search(arguments: Json, context: ToolContext) -> ToolOutput:
         path = workspace.resolve(arguments.get("path") or ".")
-        if not os.path.exists(workspace.root / path):
+        if not workspace.mode_of(path):
             raise ToolError(f"{path} does not exist")
         if symbol := arguments.get("symbol"):
             from sai.code.symbols import find_symbol
@@ -67,7 +67,7 @@ def search_tool(workspace: Workspace) -> Tool:
 
 
 def _files(workspace: Workspace, path: str, glob: str | None) -> list[str]:
-    if not os.path.isdir(workspace.root / path):
+    if not workspace.is_folder(path):
         workspace.read_text(path)  # says why, if it cannot be searched
         return [path]
     files = workspace.files(path)
@@ -115,10 +115,13 @@ def _checked(pattern: str) -> str:
 
 
 async def _matches(workspace: Workspace, pattern: str, files: list[str]) -> str:
-    files = await _candidates(workspace.root, pattern, files)
-    found = await _find(workspace, pattern, files)
+    held = set(files).intersection(workspace.supposed)
+    files = await _candidates(workspace.root, pattern, [path for path in files if path not in held])
+    found = await _find(workspace.root, pattern, files)
     if strays := await in_thread(workspace.strays, [path for path, _, _ in found]):
-        found = await _find(workspace, pattern, [path for path, _, _ in found if path not in strays])
+        found = await _find(workspace.root, pattern, [path for path, _, _ in found if path not in strays])
+    if held:
+        found = sorted([*found, *await _find_in_held(workspace, pattern, sorted(held))], key=lambda each: each[0])
     lines, unshown = [], []
     for path, count, shown in found:
         lines += [path, *(f"{number}:{text}" for number, text in shown)] if shown else []
@@ -130,15 +133,26 @@ async def _matches(workspace: Workspace, pattern: str, files: list[str]) -> str:
     return "\n".join(lines) or "No matches."
 
 
-async def _find(workspace: Workspace, pattern: str, files: list[str]) -> "Found":
+async def _find_in_held(workspace: Workspace, pattern: str, files: list[str]) -> "Found":
+    """An attempt's files are only in memory, and the matcher may be another process."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        for path in files:
+            Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, path).write_bytes(workspace.read_bytes(path))
+        return await _find(Path(folder), pattern, files)
+
+
+async def _find(root: Path, pattern: str, files: list[str]) -> "Found":
     from sai.tools.matching import OverBudget, matches
 
-    job = str(workspace.root), pattern, files, MAX_LINES
+    job = str(root), pattern, files, MAX_LINES
     if len(files) <= FEW_FILES:
         with suppress(OverBudget):
             return await in_thread(matches, *job, SMALL_JOB)
     command = [sys.executable, "-I", "-S", "-c", _MATCHER, str(Path(__file__).parents[2])]
-    status, output = await _run(command, workspace.root, json.dumps(job).encode())
+    status, output = await _run(command, root, json.dumps(job).encode())
     if status:
         raise ToolError(f"the search failed with status {status}; narrow path or glob")
     return list(json.loads(output))

@@ -8,7 +8,7 @@ from sai.agent.ask import Ask
 from sai.agent.attachments import image_from
 from sai.agent.request import Request
 from sai.agent.stream import last_of
-from sai.core.events import Event, Result
+from sai.core.events import Event, Notice, Result
 from sai.core.places import state_folder
 from sai.workflows.progress import Progress
 
@@ -48,6 +48,8 @@ class Plan:
     async def _conduct(self, request: Request) -> str:
         from sai.workflows.execution import Execution
 
+        if len(request.setup.models_for_attempts(None)) > 1:
+            await request.emit(Notice("warning", "A plan retries its own steps, so it makes no further attempts."))
         return await Execution(request, self._progress(request.ask.text)).run()
 
     def _progress(self, text: str) -> Progress:

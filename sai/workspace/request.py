@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sai.core.text import one_line
 from sai.workspace.changes import State, is_opaque
+from sai.workspace.held import Held
 from sai.workspace.tree import parents
 
 
@@ -53,6 +54,8 @@ class Request:
         self.rows: dict[str, Row] = {}
         """From before the request to now, for each path that it touched: folders and build output too."""
         self.moved_head = False
+        self.held: Held | None = None
+        """While an attempt runs: its changes, which are not yet in the project or among `rows`."""
 
     def is_idle(self) -> bool:
         """Whether undo would find nothing to name."""

@@ -25,6 +25,13 @@ def name_of(path: str) -> str:
     return path.rpartition("/")[2]
 
 
+def umask() -> int:
+    """The permissions that a new file does not get. They can only be read by setting them."""
+    mask = os.umask(0o077)
+    os.umask(mask)
+    return mask
+
+
 class Tree:
     def __init__(self, root: Path) -> None:
         self.root = root

@@ -77,7 +77,8 @@ class Views:
             for path in sorted(wanted):
                 state = wanted[path].after
                 is_hidden = any(not is_folder(wanted[each].after) for each in parents(path) if each in wanted)
-                if not is_hidden:
+                # Hiding what was never there would only leave empty folders around it.
+                if not is_hidden and (state or stage.original.stat(path)):
                     stage.make_room(path)
                 if state and not is_hidden:
                     self._write(stage.written.root / path, wanted[path], state, request)

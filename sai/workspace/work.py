@@ -27,6 +27,8 @@ class Work:
         self.offers_the_rest = False
         """The command could change .git, so whatever is not applied must be kept: it may be a popped stash."""
         self.was_offered = False
+        self.edited: Collection[str] = ()
+        """Paths that count as sources wherever they lie, because a file tool wrote them."""
         self._policy = policy
         self._history = history
         self._request = request
@@ -86,7 +88,7 @@ class Work:
                 change.before = retired(change.before)
             if moved.intersection(change.states):
                 self._kind_of[change.path] = "moved"
-            elif earlier and earlier.role.is_work:
+            elif change.path in self.edited or (earlier and earlier.role.is_work):
                 self._kind_of[change.path] = "source"
             else:
                 self._kind_of[change.path] = self._kinds.of_change(change, is_new)
@@ -117,6 +119,11 @@ class Work:
             self._pass_on_times()
         self._offer(self._all_but(outcome.made))
         return outcome
+
+    def install(self) -> None:
+        """Apply the changes to installed packages, and no others."""
+        if changes := self.changes("packages"):
+            self._history.apply(self._request, self._steps(changes), self.stage.written)
 
     def abandon(self, died: int | None = None) -> None:
         """End without a review. `died` is when sai did, if it was killed: later writes are not the command's."""

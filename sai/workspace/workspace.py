@@ -1,6 +1,7 @@
 """The project folder, as tools and requests see it."""
 
 import os
+import stat
 import threading
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -15,16 +16,19 @@ from sai.core.errors import ToolError
 from sai.core.places import own_folders, project_key, state_folder
 from sai.core.policy import READ_ONLY_NAMES, Policy
 from sai.workspace.changes import Change, between, text_of
+from sai.workspace.held import Held
 from sai.workspace.ignore import Ignore
 from sai.workspace.report import UndoReport
-from sai.workspace.request import Request
+from sai.workspace.request import Request, Role
 from sai.workspace.seen import Seen
-from sai.workspace.tree import Tree, name_of, parents
+from sai.workspace.states import look
+from sai.workspace.tree import Tree, name_of, parents, umask
 
 if TYPE_CHECKING:
     from sai.workspace.writer import Writer
 
 MAX_READ_BYTES = 50_000_000
+_TYPES = {"file": stat.S_IFREG, "link": stat.S_IFLNK, "folder": stat.S_IFDIR}
 
 
 class Workspace:
@@ -69,8 +73,8 @@ class Workspace:
 
     def read_bytes(self, path: str) -> bytes:
         path = self.resolve(path)
-        if (supposed := self.supposed.get(path)) and supposed.after:
-            return supposed.content(supposed.after.digest) or b""
+        if unwritten := self._unwritten(path):
+            return _content_of(unwritten)
         try:
             data, status = self.tree.read(path, MAX_READ_BYTES)
         except FileNotFoundError as error:
@@ -86,6 +90,19 @@ class Workspace:
         if text is None:
             raise ToolError(f"{path} is a binary file")
         return with_lf(text)
+
+    def mode_of(self, path: str) -> int:
+        """The type and permissions of what is at this resolved path, as `stat` gives them; 0 if nothing is."""
+        if unwritten := self._unwritten(path):
+            return _TYPES[unwritten.after.kind] | unwritten.after.mode if unwritten.after else 0
+        if status := self.tree.stat(path):
+            return status.st_mode
+        holds_new_file = any(each.startswith(f"{path}/") and new.after for each, new in self.supposed.items())
+        return stat.S_IFDIR | 0o755 if holds_new_file else 0
+
+    def is_folder(self, path: str) -> bool:
+        """Whether a folder is at this resolved path."""
+        return stat.S_ISDIR(self.mode_of(path))
 
     def strays(self, paths: Sequence[str]) -> set[str]:
         """Those of `paths` that have a hard link outside the project, or to a secret."""
@@ -116,10 +133,15 @@ class Workspace:
             return not skipped and (whole or not ignore.matches(f"{path}/"))
 
         def listed() -> Iterator[str]:
-            for prefix, entries in self.tree.walk(enter, top):
+            supposed = self.supposed
+            for prefix, entries in self.tree.walk(enter, top) if not supposed or self.tree.stat(top) else ():
                 for entry in entries:
-                    if entry.is_file(follow_symlinks=False) and entry.name != ".git":
+                    is_file = entry.is_file(follow_symlinks=False) and entry.name != ".git"
+                    if is_file and prefix + entry.name not in supposed:
                         yield prefix + entry.name
+            for path, change in supposed.items():
+                if change.after and change.after.kind == "file" and top in (".", *parents(path)):
+                    yield path
 
         return sorted(p for p in listed() if not self.policy.is_secret(p) and (whole or not ignore.matches(p)))
 
@@ -159,17 +181,40 @@ class Workspace:
 
     @property
     def supposed(self) -> Mapping[str, Change]:
-        """The edits of the `supposing` that this task is in."""
-        return self._supposed.get({})
+        """The changes that count as made, though none is: those that are held, and this task's `supposing`."""
+        return self._supposed.get(None) or (self.held.files if self.held else {})
+
+    @property
+    def held(self) -> Held | None:
+        """The changes of the `holding` that is under way."""
+        return self.request.held
+
+    @contextmanager
+    def holding(self) -> Iterator[Held]:
+        """Inside, edits and commands change nothing in the project, but reads, changes and views act as if they did."""
+        request = self.request
+        request.held = Held(self.tree)
+        try:
+            yield request.held
+        finally:
+            request.held = None
+
+    def put_aside(self, held: Held) -> bool:
+        """Keep held changes that will not be made, so that `redo` can make them. False if there are none."""
+        if not held.files:
+            return False
+        steps = [(change, Role.REVIEWED) for change in held.sources.values()]
+        self.writer.history.offer(self.request, steps, self.tree)
+        return True
 
     @contextmanager
     def supposing(self, files: Mapping[str, bytes]) -> Iterator[None]:
         """Inside, this task's reads, changes and views take these files to be written, though none is."""
-        changes = {}
+        changes = dict(self.supposed)
         for path, data in files.items():
-            status = self.tree.stat(path)
-            old, mode = (self.read_bytes(path), status.st_mode & 0o7777) if status else (None, 0o644)
-            changes[path] = between(path, old, data, mode)
+            mode = self.mode_of(path)
+            change = between(path, self.read_bytes(path) if mode else None, data, stat.S_IMODE(mode or 0o644))
+            changes[path] = changes[path].followed_by(change) if path in changes else change
         token = self._supposed.set(changes)
         try:
             yield
@@ -183,7 +228,11 @@ class Workspace:
 
     async def write(self, path: str, expected: bytes | None, data: bytes) -> None:
         """Replace a file that still holds `expected`, or create one if that is None."""
-        await self.writer.write(self.request, self.resolve(path, write=True), expected, data)
+        path = self.resolve(path, write=True)
+        if self.held:
+            self.held.edit(self._change_to_hold(path, expected, data))
+        else:
+            await self.writer.write(self.request, path, expected, data)
 
     def undo(self) -> UndoReport:
         self.writer.recover()
@@ -217,6 +266,20 @@ class Workspace:
                 self._writer = Writer(self.policy, self.overlay, self._is_private)
             return self._writer
 
+    def _unwritten(self, path: str) -> Change | None:
+        return self.supposed.get(path) or (self.held.find(path) if self.held else None)
+
+    def _change_to_hold(self, path: str, expected: bytes | None, data: bytes) -> Change:
+        mode = self.mode_of(path)
+        if (self.read_bytes(path) if mode else None) != expected:
+            raise ToolError(f"{path} changed while this edit was waiting, so nothing was written; read it again")
+        if blocked := [folder for folder in parents(path) if self.mode_of(folder) and not self.is_folder(folder)]:
+            raise ToolError(f"cannot write {path}: {blocked[0]} is not a folder")
+        change = between(path, expected, data, stat.S_IMODE(mode) if mode else 0o666 & ~umask())
+        if not self._unwritten(path):
+            change.before = look(self.tree, path)[0]  # A large file is known by its size and time.
+        return change
+
     def _note_idle(self, idle: bool) -> None:
         """The marker stops the next undo from reaching past a request that has changed nothing."""
         with suppress(OSError):  # no folder, no history to protect
@@ -241,3 +304,11 @@ class Workspace:
 
     def _is_private(self, path: str) -> bool:
         return f"{path}/".lower().startswith(self._private_folders)
+
+
+def _content_of(change: Change) -> bytes:
+    if not change.after:
+        raise ToolError(f"{change.path} does not exist")
+    if change.after.kind != "file":
+        raise ToolError(f"cannot read {change.path}: not a regular file")
+    return change.content(change.after.digest) or b""

@@ -18,13 +18,14 @@ from sai.core.threads import in_thread
 from sai.core.view import View
 from sai.workspace.changes import Change, State, between
 from sai.workspace.clone import Needs
+from sai.workspace.held import Held
 from sai.workspace.history import History, Step
 from sai.workspace.ignore import Ignore
 from sai.workspace.lock import FolderLock
 from sai.workspace.request import Request, Role
 from sai.workspace.restore import Outcome
 from sai.workspace.states import MAX_STORED_BYTES, look
-from sai.workspace.tree import Tree, name_of, parents
+from sai.workspace.tree import Tree, name_of, parents, umask
 from sai.workspace.views import Views, Way
 from sai.workspace.work import Work
 
@@ -114,6 +115,32 @@ class Writer:
 
             yield await unbroken(start)
 
+    @asynccontextmanager
+    async def held_view(self, request: Request, occasion: Occasion, held: Held, to_apply: bool) -> AsyncIterator[Work]:
+        """A stage that has the held changes made, for a command or `to_apply` them. It is never the project itself."""
+        self._recover_if_needed()
+        way, needs = await self._way(occasion), Needs(occasion.mounted, occasion.packages, other_files=True)
+        cleanup = ExitStack()
+
+        def start() -> Work:
+            work = self._views.open(way, needs, request, self._ignore(request))
+            cleanup.callback(work.stage.close)
+            work.edited = set(held.sources)
+            self._views.show(work.stage, held.everything, request)
+            # What reaches the project must be newer than anything that the user has built meanwhile.
+            held.set_times(work.stage.written, held.outputs if to_apply else [*held.sources, *held.outputs])
+            return work
+
+        try:
+            yield await unbroken(start)
+        finally:
+            await unbroken(cleanup.close)
+
+    async def install(self, work: Work) -> None:
+        """Apply only what a command did to installed packages."""
+        async with self._lock:
+            await unbroken(work.install)
+
     async def settle(self, work: Work, refused: Collection[Change], unkept: Sequence[str] = ()) -> Outcome:
         """`Work.settle`, in turn with other writers, and to the end even if the request is stopped."""
         async with self._lock:
@@ -131,7 +158,8 @@ class Writer:
         def start() -> Work:
             work = self._views.open(way, needs, request, self._ignore(request))
             cleanup.callback(work.stage.close)
-            self._views.show(work.stage, [*shown, *self._emptied_folders(request, shown)], request)
+            folders = [*self._emptied_folders(request, shown), *_deleted_folders(request.held, shown)]
+            self._views.show(work.stage, [*shown, *folders], request)
             return work
 
         def is_report(path: str) -> bool:
@@ -181,8 +209,7 @@ class Writer:
             found = self._tree.read(path, len(expected))[0]
         if found != expected or (before and (before.kind != "file" or found is None)):
             raise ToolError(f"{path} changed while this edit was waiting, so nothing was written; read it again")
-        mask = os.umask(0o077)
-        os.umask(mask)
+        mask = umask()
         change = between(path, expected, data, before.mode if before else 0o666 & ~mask)
         change.before = before
         if change.after and len(data) > MAX_STORED_BYTES:
@@ -209,6 +236,13 @@ class Writer:
         """The rules as they were before the request, which its commands therefore cannot change."""
         edited = [self.history.change_of(row) for row in request.rows.values() if name_of(row.path) == ".gitignore"]
         return Ignore(self._tree, {change.path: (change.old_text() or "").encode() for change in edited})
+
+
+def _deleted_folders(held: Held | None, shown: Sequence[Change]) -> list[Change]:
+    """The folders that an attempt has deleted, unless the view brings back a file in them."""
+    needed = {folder for change in shown if change.after for folder in parents(change.path)}
+    changes = held.sources.values() if held else ()
+    return [change for change in changes if change.is_structural and not change.after and change.path not in needed]
 
 
 def needs_a_clone(view: View, output: str) -> bool:

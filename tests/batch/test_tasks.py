@@ -25,6 +25,7 @@ def test_every_bad_line_is_named_with_its_number(repository):
         "credential helper": task("i", "https://me:decoy-token@127.0.0.1/x"),
         "prompt must be given": task("j", prompt=" "),
         "check must be given": task("k", check=["make"]),
+        "attempts must be a whole number": task("z", attempts=0),
         "must be true or false": task("m", allow_test_changes="yes"),
         "NUL": task("l", prompt="\0"),
         "not a JSON object": [],

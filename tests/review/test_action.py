@@ -95,6 +95,12 @@ def test_work_that_fails_opens_nothing_and_fails_the_job(job):
     assert "+    return a * b" in next(job.folder.glob("sai-results-*/changes.patch")).read_text()
 
 
+def test_a_fix_may_escalate(job):
+    assert job.run("BLOCKED: no", "BLOCKED: no", FIX, "Fixed.", mode="fix", attempts="2", escalate="large") == 0
+    assert [request["model"] for request in job.model.requests] == ["m", "m", "large", "large"]
+    assert "attempt 3: large, done" in (job.folder / "summary").read_text()
+
+
 def test_verify_judges_a_pull_request_against_its_base(job):
     git(write_files(job.project, {"test_calc.py": BROKEN["test_calc.py"].replace("5)", "-1)")}), "commit", "-qam", "x")
     assert job.run(variables={"GITHUB_BASE_REF": "main"}) == 3

@@ -276,6 +276,8 @@ class Transcript:
         if self._steps.done:
             self.printer.print(*map(self.printer.cropped, self._steps.rows()))
         self._steps = Steps()
+        for line in result.attempt_lines:
+            self._marked(("· ", "dim"), line)
         if result.changed_files:
             self._marked(("± ", "cyan"), f"changed: {', '.join(one_line(path) for path in result.changed_files)}")
         for declined in result.declined:
