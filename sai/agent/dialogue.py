@@ -1,5 +1,6 @@
 """A model at work on one request: its tools, its first message, and the loop."""
 
+import asyncio
 from collections.abc import Sequence
 
 from sai.agent.ask import Ask
@@ -47,13 +48,19 @@ class Dialogue:
         guide = ToolUse(caller, toolbox)
         if assignment and self.setup.project:
             guide = Supervisor(caller, toolbox, self.setup.project, assignment, self.chat.steering)
-        conversation.add(await self._opening(models[0], specialist, guide))
-        self.chat.notes_for_model = []
+        try:
+            conversation.add(await self._opening(models[0], specialist, guide))
+            self.chat.notes_for_model = []
+            return await self._run_loop(guide, toolbox)
+        finally:
+            await guide.close()
+
+    async def _run_loop(self, guide: ToolUse, toolbox: Toolbox) -> str:
         try:
             return await self.loop.run(guide, toolbox)
         except ModelError as error:
             if error.kind in ("bad_request", "refusal"):
-                conversation.withdraw()
+                self.chat.conversation.withdraw()
             raise
 
     async def _tools(self, llm: LLM) -> list[Tool]:
@@ -94,9 +101,14 @@ class Dialogue:
         project_context.instructions.reset()
         conversation.on_compaction = project_context.instructions.reset
         files = await attached(self.ask.text, project_context.tools, self.context)
-        evidence = await supervisor.evidence(llm, self.setup.extensions)
-        orientation = await orientation_for(self.setup, supervisor.assignment, conversation.visible)
-        return [*files, ToolOutput(orientation), ToolOutput(evidence)]
+        await supervisor.briefing.size_up(llm)
+        # The files are ranked while the check runs.
+        orienting = asyncio.create_task(orientation_for(self.setup, supervisor.assignment, conversation.visible))
+        try:
+            evidence = await supervisor.evidence(llm, self.setup.extensions)
+            return [*files, ToolOutput(await orienting), ToolOutput(evidence)]
+        finally:
+            orienting.cancel()
 
     async def _passages(self, llm: LLM) -> str:
         from sai.tools.documents import passages_for

@@ -20,6 +20,7 @@ from sai.workspace.held import Held
 
 FAILURE_LIMIT = 1500
 """Characters about one failed attempt that the later ones are told."""
+_HELD = "It is written only if it passes."
 _PUT_ASIDE = "The changes were put aside, so the folder is as it was. `sai redo` applies them."
 
 
@@ -62,7 +63,7 @@ class Escalation:
         emit = self.context.emit
         try:
             for number, models in enumerate(rota, 1):
-                await emit(Notice("progress", f"Attempt {number} of {len(rota)}, with {models[0].name}"))
+                await emit(Notice("progress", f"Attempt {number} of {len(rota)}, with {models[0].name}. {_HELD}"))
                 is_last = number == len(rota)
                 failure = await self._attempt(models, is_last)
                 if not failure or is_last or self._user_refused:
@@ -70,7 +71,7 @@ class Escalation:
                 if self._final_message:
                     await emit(replace(self._final_message, final=False))
                 self._failures.append(head_and_tail(failure, FAILURE_LIMIT))
-                await emit(Notice("progress", f"Attempt {number} is put aside: {self.attempts[-1].detail}"))
+                await emit(Notice("progress", f"Attempt {number} is put aside: {one_line(self.attempts[-1].detail)}"))
             if self._final_message:
                 await emit(self._final_message)
         finally:
@@ -97,7 +98,7 @@ class Escalation:
         finally:
             if not self._was_written:
                 self.workspace.seen = seen
-            detail = one_line(failure.partition("\n")[0])
+            detail = one_line(failure.partition("\n")[0], FAILURE_LIMIT)
             self.attempts.append(Attempt(models[0].name, stop_reason, budget.cost_since(before), detail))
 
     async def _work_and_write(self, models: Sequence[LLM], is_last: bool) -> tuple[StopReason, str]:
@@ -169,7 +170,8 @@ def _failure_of(outcome: Outcome, has_changes: bool) -> str:
     """Why an attempt does not count, with the gist on the first line. Empty if another would do no better."""
     verdict = outcome.verdict
     if verdict and (verdict.blamed or verdict.lacks_proof or (verdict.undecided and not has_changes)):
-        return f"{verdict.check}\n{verdict.check.failure}".rstrip()
+        gist = verdict.check._replace(command=None)
+        return f"{gist}\n{verdict.check.failure}".rstrip()
     return f"the model gave up\n{outcome.answer}" if outcome.stop_reason == "error" else ""
 
 

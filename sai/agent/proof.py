@@ -6,7 +6,7 @@ from sai.code.languages import is_code
 from sai.code.test_files import is_test_path
 
 TEST_FIRST = (
-    "So no test shows this fault yet. First add a test that fails because of it, and then fix it. "
+    "If no test fails because of this fault, first add one that does, and then fix it. "
     "Leave the test out only if none could show the fault."
 )
 PROOF_REQUIRED = "This work counts only with a test that fails without it and passes with it."
@@ -16,14 +16,14 @@ NO_PROOF = (
 )
 
 
-def advice_on_proof(assignment: Assignment, was_checked: bool) -> str:
-    """For the first message. `was_checked` says that the check has been run before any change."""
+def advice_on_proof(assignment: Assignment) -> str:
+    """For the first message. Where a test is known to fail, that will be the proof."""
     verifier = assignment.verifier
-    if not (verifier and _can_be_asked(assignment) and assignment.wants_change) or assignment.briefing.failure:
+    if not (verifier and _can_be_asked(assignment)) or assignment.briefing.failure:
         return ""
-    if assignment.is_repair and was_checked:
+    if _is_about_a_fault(assignment) and verifier.command:
         return TEST_FIRST
-    return PROOF_REQUIRED if verifier.rules.require_proof else ""
+    return PROOF_REQUIRED if verifier.rules.require_proof and assignment.wants_change else ""
 
 
 def wants_proof(assignment: Assignment, verdict: Verdict) -> bool:
@@ -33,13 +33,19 @@ def wants_proof(assignment: Assignment, verdict: Verdict) -> bool:
     if verdict.lacks_proof:
         return True
     check = verdict.check
-    if not (assignment.is_repair and verdict.accepts and check.proof) or check.proof.red_to_green:
+    if not (_is_about_a_fault(assignment) and verdict.accepts and check.proof) or check.proof.red_to_green:
         return False
     # A broken build, or a command that names no tests, goes from red to green as a whole.
     if assignment.briefing.failure and not check.already_failing:
         return False
     paths = [change.path for change in assignment.workspace.changes()]
     return any(is_code(path) and not is_test_path(path) for path in paths)
+
+
+def _is_about_a_fault(assignment: Assignment) -> bool:
+    """Many bugs are reported by describing them, with no order to fix anything."""
+    route = assignment.route
+    return assignment.is_repair or (bool(route.specialist.symptoms) and route.wants == "unclear")
 
 
 def _can_be_asked(assignment: Assignment) -> bool:

@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING
 
 from sai.agent.assignment import Assignment
 from sai.agent.extensions import Extensions
+from sai.agent.first_run import FirstRun
 from sai.agent.idleness import QUESTION
 from sai.agent.project import Project
 from sai.agent.proof import NO_PROOF, advice_on_proof, wants_proof
 from sai.agent.steering import Steering
 from sai.agent.tool_use import ToolUse
 from sai.checks.verdict import Verdict
+from sai.checks.verifier import Verifier
 from sai.context.caller import Caller
 from sai.core.events import Notice
 from sai.core.messages import Message, Reply
 from sai.core.text import paragraphs
 from sai.intent.specialists import Specialist
-from sai.intent.targets import is_about_the_branch
+from sai.intent.targets import is_about_the_branch, rests_on_tests
 from sai.llm.llm import LLM
 from sai.loop import GIVE_UP, Guide, Next, gives_up
 from sai.repair.replies import may_hold_edits, with_writes, without_tests
@@ -47,6 +49,7 @@ class Supervisor(ToolUse):
         self.assignment = assignment
         self.briefing = assignment.briefing
         self.steering = steering
+        self._first_run = FirstRun(self.briefing)
         self._attempts: Attempts | None = None
         self._rounds = 0
         self._fumbles = 0
@@ -56,7 +59,6 @@ class Supervisor(ToolUse):
     async def evidence(self, llm: LLM, extensions: Extensions) -> str:
         """What the first message should hold beside the request."""
         assignment, briefing = self.assignment, self.briefing
-        await briefing.size_up(llm)
         report = await self._report(llm)
         if assignment.wants_change and assignment.gate.may_edit:
             # The sandbox gets ready while the model thinks. The delay lets the request go out first.
@@ -86,11 +88,28 @@ class Supervisor(ToolUse):
         self.briefing.add_to_request(steering)
 
     async def ask(self) -> Reply | None:
+        """A first run that is still going on lasts for as long as the model only reads."""
+        if report := await self._first_run.late_report():
+            self.caller.conversation.add(Message("user", report))
+        reply = await super().ask()
+        if not (reply and self._only_reads(reply.message)):
+            await self._first_run.abandon()
+        return reply and await self._with_code_as_edits(reply)
+
+    async def close(self) -> None:
+        """End the first run, if the request has ended before it."""
+        await self._first_run.abandon()
+
+    def _only_reads(self, message: Message) -> bool:
+        tools = [self.toolbox.tools.get(call.name) for call in message.calls]
+        return bool(tools) and all(tool and tool.parallel for tool in tools)
+
+    async def _with_code_as_edits(self, reply: Reply) -> Reply:
         """Code counts as an edit where the model should have made a change, has not, and has not given up."""
-        reply, briefing = await super().ask(), self.briefing
+        briefing = self.briefing
         self._took_code_blocks = False
         expects_code = self.assignment.is_idle and (briefing.small or briefing.failure)
-        if not (reply and expects_code and may_hold_edits(reply)):
+        if not (expects_code and may_hold_edits(reply)):
             return reply
         from sai.repair.code_blocks import edits_from
 
@@ -139,12 +158,17 @@ class Supervisor(ToolUse):
         assignment, verifier = self.assignment, self.assignment.verifier
         if assignment.route.specialist.wants_diff:
             return await self._diff_to_review(llm)
-        report: str | None = None
-        if assignment.is_repair and verifier and verifier.command:
-            first_run = partial(self.briefing.first_run, verifier)
-            # A small model's attempts are aimed by this run, so it cannot be done without.
-            report = await (first_run() if self.briefing.small else self.steering.unless_steered(first_run, self.emit))
-        return paragraphs(report, advice_on_proof(assignment, was_checked=bool(report)))
+        report = await self._first_report(verifier) if assignment.is_repair and verifier and verifier.command else ""
+        return paragraphs(report, advice_on_proof(assignment))
+
+    async def _first_report(self, verifier: Verifier) -> str:
+        if self.briefing.small:  # Its attempts are aimed by this run.
+            return await self._first_run.report(verifier, must_finish=True)
+        waiting = partial(self._first_run.report, verifier, must_finish=rests_on_tests(self.briefing.request))
+        report = await self.steering.unless_steered(waiting, self.emit)
+        if report is None:
+            await self._first_run.abandon()
+        return report or ""
 
     async def _diff_to_review(self, llm: LLM) -> str:
         if not is_about_the_branch(self.briefing.request):

@@ -54,6 +54,9 @@ class ToolUse(Guide):
             return step._replace(feedback=_WARNING)
         return step
 
+    async def close(self) -> None:
+        """End whatever it has running. Plain tool use has nothing."""
+
     async def _decide(self, message: Message, results: Sequence[Message]) -> Next:
         return Next() if message.calls else Next(message.content)
 

@@ -29,6 +29,15 @@ def _mentions(request: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*names, *titles]))[:MAX_MENTIONS]
 
 
+def rests_on_tests(request: str) -> bool:
+    """Whether a repair is of the tests or of nothing in particular, so that only the check can say what is wrong."""
+    return _is_general(request) or bool(_LIKE_A_TEST.search(request))
+
+
+def _is_general(request: str) -> bool:
+    return bool(_THE_SUITE.search(request) or (len(request) < 100 and _NO_SUBJECT.fullmatch(request.lower())))
+
+
 def _targets(request: str, repair: bool, failing: frozenset[str]) -> frozenset[str]:
     """Those of `failing` that it names; or all, for a repair of "the tests" or of nothing in particular."""
     words = set(re.findall(r"\w+", request.lower()))
@@ -37,8 +46,7 @@ def _targets(request: str, repair: bool, failing: frozenset[str]) -> frozenset[s
     best = max(exactness.values(), default=0)
     if best >= (1 if repair else 2):
         return frozenset(test for test in failing if exactness[test] == best)
-    is_general = _THE_SUITE.search(request) or (len(request) < 100 and _NO_SUBJECT.fullmatch(request.lower()))
-    return failing if repair and is_general else frozenset()
+    return failing if repair and _is_general(request) else frozenset()
 
 
 def _exactness(test: str, request: str, words: set[str]) -> int:
