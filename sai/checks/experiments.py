@@ -134,7 +134,7 @@ class Experiments:
         """A test that is only added beside another is no change that the other could notice."""
         added = {change.path for change in self.suspects.files if _only_adds_tests(change)}
         changed = [change.path for change in self.changes if change.path not in added]
-        return Reach(Files(self.workspace.root), self.workspace.files(), changed)
+        return Reach(Files.now(self.workspace), self.workspace.files(), changed)
 
     @property
     def _under_old_tests(self) -> Variant:
@@ -170,7 +170,7 @@ class Experiments:
     @cached_property
     def _recipe(self) -> str:
         """The command, and the scripts or rules that it hands over to."""
-        files, (command, folder, *_) = Files(self.workspace.root), self.suite
+        files, (command, folder, *_) = Files.now(self.workspace), self.suite
         words = command.split()
         scripts = files.text(folder, "package.json") if {"npm", "pnpm", "yarn"} & set(words) else ""
         return "\n".join([command, scripts, makefile_in(files, folder) if "make" in words else ""])

@@ -8,6 +8,7 @@ from pathlib import Path
 from sai.core.decoding import read_text
 from sai.core.folders import GENERATED_FOLDERS, OUTPUT_FOLDERS, PACKAGE_FOLDERS, VENDORED_FOLDERS
 from sai.workspace.changes import Change
+from sai.workspace.workspace import Workspace
 
 MAX_FILE_BYTES = 1_000_000
 _NOT_THE_PROJECTS = GENERATED_FOLDERS | PACKAGE_FOLDERS | OUTPUT_FOLDERS | VENDORED_FOLDERS | {"docs", "examples"}
@@ -46,6 +47,12 @@ class Files:
     def before(cls, root: Path, changes: Sequence[Change]) -> "Files":
         """The project without these changes."""
         return cls(root, {change.path: (change.old_text() or "") if change.before else None for change in changes})
+
+    @classmethod
+    def now(cls, workspace: Workspace) -> "Files":
+        """The project as the request has it, with any changes that are not yet written."""
+        supposed = workspace.supposed.values()
+        return cls(workspace.root, {each.path: (each.new_text() or "") if each.after else None for each in supposed})
 
     def has(self, folder: str, *names: str) -> bool:
         """Whether `folder` holds a file with one of these names."""

@@ -16,7 +16,7 @@ class SuiteSources:
     def __init__(self, workspace: Workspace, suite: Suite) -> None:
         self.workspace = workspace
         self.suite = suite
-        self.files = Files(workspace.root, {path: each.new_text() for path, each in workspace.supposed.items()})
+        self.files = Files.now(workspace)
 
     @cached_property
     def listing(self) -> list[str]:

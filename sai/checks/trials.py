@@ -170,8 +170,8 @@ class Trials:
         return self.workspace.fingerprint(), undone, frozenset((variant.texts or {}).items()), lacks_reports
 
     def _with_text(self, path: str, text: str) -> Change:
-        old, status = self.workspace.read_bytes(path), self.workspace.tree.stat(path)
-        return between(path, old, encode(text, decode(old)[1]), status.st_mode & 0o7777 if status else 0o644)
+        old, mode = self.workspace.read_bytes(path), self.workspace.mode_of(path)
+        return between(path, old, encode(text, decode(old)[1]), mode & 0o7777)
 
     def _dependencies(self, suite: Suite) -> list[int]:
         """Installing a package changes no tracked file, but may change the outcome."""

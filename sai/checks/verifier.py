@@ -212,7 +212,7 @@ class Verifier:
         return _Plan({each: [path for path in filter(is_code, paths) if listed_for([each], [path])] for each in suites})
 
     def _detected(self, paths: Sequence[str]) -> _Plan:
-        before, now = Files.before(self.workspace.root, self.workspace.changes()), Files(self.workspace.root)
+        before, now = Files.before(self.workspace.root, self.workspace.changes()), Files.now(self.workspace)
         before.lacking = now.lacking = self._lacking
         parts = Parts(before, paths)
         if not paths:

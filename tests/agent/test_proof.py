@@ -36,7 +36,9 @@ def test_a_reported_bug_asks_for_a_test_first_and_a_fix_without_one_goes_back(pr
 
 
 def test_it_goes_back_only_once_and_not_for_a_fix_to_the_docs(project):
-    result, _ = work(project, FIX, "Fixed.", "None can.", prompt="calc.add(2, 3) gives -1, which is wrong; it should be 5")
+    result, _ = work(
+        project, FIX, "Fixed.", "None can.", prompt="calc.add(2, 3) gives -1, which is wrong; it should be 5"
+    )
     assert (result.stop_reason, result.answer, result.check.proof.red_to_green) == ("done", "None can.", ())
     result, _ = work(project, call("write", path="notes.txt", content="It adds.\n"), "Fixed.")
     assert result.stop_reason == "done"

@@ -59,7 +59,7 @@ class Coverage:
             return proof._replace(why_unknown=f"sai cannot follow the language of {some(foreign)}")
         if len(code) > MAX_FILES:
             return proof._replace(why_unknown=f"more than {MAX_FILES} source files changed")
-        files = Files(self.workspace.root)
+        files = Files.now(self.workspace)
         places = {run.cases[test].place for run in runs for test in proof.red_to_green if test in run.cases}
         if await in_thread(must_have_run, program, map(files.text, places)):
             return proof._replace(unexercised=(), statements=1)

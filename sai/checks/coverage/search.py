@@ -36,7 +36,7 @@ class Search:
         self.proof = proof
         self.limit = limit
         self.workspace = marked_runs.trials.workspace
-        self._files = Files(self.workspace.root)
+        self._files = Files.now(self.workspace)
         self._marked: dict[str, MarkedFile] = {}
         self._next_number = 0
 
@@ -83,6 +83,8 @@ class Search:
             self._next_number = file.numbers.stop
 
     def _is_plain_source(self, path: str) -> bool:
+        if unwritten := self.workspace.supposed.get(path):
+            return bool(unwritten.new_text() and language_of(path))
         status = self.workspace.tree.stat(path)
         is_open = not self.workspace.policy.is_secret(path) and not (self.workspace.root / path).is_symlink()
         return bool(status and status.st_nlink == 1 and is_open and language_of(path))
