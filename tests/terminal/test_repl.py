@@ -143,18 +143,19 @@ def test_what_is_typed_during_the_check_is_heard_once_and_commands_wait_their_tu
 
 def test_commands_that_only_look_work_during_a_question_and_the_check(start, project):
     (project / ".sai").mkdir()
-    check = "--check=until test -e .sai/go; do sleep 0.02; done"
-    terminal, _ = start([FIX, "Changed."], "change calc.py", check=check)
+    check = "--check=seq 41 42; until test -e .sai/go; do sleep 0.02; done"
+    terminal, _ = start([FIX, "Changed."], "change calc.py", check=check, columns=60)
     terminal.expect("(then Enter)")
     terminal.press("/status\r")
     terminal.expect("shown first")
     answer(terminal, "Allow?", "y")
-    terminal.expect("Changed.")
+    terminal.wait_until(lambda: re.search(r"Running seq 41 42.*… +\d+ s\n  42\n", terminal.text))
     terminal.press("/diff\r")
     terminal.expect("return a + b", 2)
     assert "check passed" not in terminal.text
     (project / ".sai/go").touch()
     terminal.expect("± changed: calc.py")
+    assert "Running seq" not in terminal.text
 
 
 def test_a_plan_is_shown_and_waits_for_a_yes(start, project):

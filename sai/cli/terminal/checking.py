@@ -66,6 +66,7 @@ async def _run(repl: "Repl") -> None:
     verifier = repl.project.verifier(repl.agent.settings, writable=True)
     if not verifier:
         raise ConfigError("the check is off; /check on brings it back")
+    verifier.attend(None, repl.transcript.emit)
     # With no changes in hand, every part of the project is checked, and not only those of the last request.
     with workspace.between_requests(), repl.transcript.working():
         repl.transcript.show(Notice("progress", "running the check"))

@@ -15,6 +15,7 @@ from sai.cli.terminal.diffs import folded, parse, print_diff
 from sai.cli.terminal.markdown import MarkdownStream
 from sai.cli.terminal.outcomes import Steps, outcome_of
 from sai.cli.terminal.printer import Printer, plain
+from sai.cli.terminal.progress import CheckMeter
 from sai.cli.terminal.screen import TICK_SECONDS
 from sai.core.events import (
     AgentMessage,
@@ -53,6 +54,7 @@ class Transcript:
         self._whole_output: Callable[[str], str] = lambda text: text
         self._reasoning: list[str] = []
         self._steps = Steps()
+        self._meter = CheckMeter()
         self._in_background: set[str] = set()
         self.specialist = ""
         self.reviewed = ""
@@ -127,6 +129,8 @@ class Transcript:
         """`source` names the subagent or step that it comes from."""
         if not source and isinstance(event, Text | AgentMessage | ToolCall | Result):
             self._end_reasoning()
+        if isinstance(event, Text | Reasoning | ToolCall | ToolResult | Result):
+            self._meter.note(None)
         match event:
             case Nested():
                 self.show(event.event, f"{source}{one_line(event.source, 30)}: ")
@@ -141,7 +145,7 @@ class Transcript:
             case ToolProgress() if (source, event.id) in self._calls:
                 self._calls[source, event.id] = self._calls[source, event.id][0], _last_line(event.text)
             case CheckProgress():
-                self._doing = one_line(f"{source}{event}")
+                self._meter.note(event, source)
             case ToolResult():
                 self._tool_result(event, source)
             case Notice():
@@ -150,6 +154,10 @@ class Transcript:
                 self._step(event, source)
             case Result() if not source:
                 self._result(event)
+
+    async def emit(self, event: Event) -> None:
+        """`show`, for work that reports through an `Emit`."""
+        self.show(event)
 
     def print_markdown(self, text: str) -> None:
         """Print a whole reply at once."""
@@ -307,8 +315,10 @@ class Transcript:
             rows = self._steps.rows()[max(self._steps.done - 2, 0) :][:LIVE_STEPS]
         for title, latest in self._calls.values():
             rows += [Line.assemble(spinner, title), *[Line(f"  {latest}", "dim")] * bool(latest)]
+        checking = self._meter.rows(Line(*spinner), self.printer.screen.width)
+        rows += checking
         activity = " · ".join(filter(None, (self.specialist, self._doing, f"{seconds:.0f} s")))
-        rows.append(Line.assemble("  " if self._calls else spinner, (activity, "dim")))
+        rows.append(Line.assemble("  " if self._calls or checking else spinner, (activity, "dim")))
         return "\n".join(self.printer.ansi(self.printer.cropped(row)) for row in rows[-LIVE_ROWS:])
 
 
