@@ -4,9 +4,6 @@ import re
 from collections.abc import Hashable, Sequence
 
 from sai.checks.coverage.inference import must_have_run
-from sai.checks.coverage.marked_runs import MarkedRuns
-from sai.checks.coverage.marking import language_of
-from sai.checks.coverage.search import Search
 from sai.checks.files import Files
 from sai.checks.run import CheckRun
 from sai.checks.summary import some
@@ -55,14 +52,23 @@ class Coverage:
         code = list(filter(_has_statements, program))
         if not code:
             return proof._replace(unexercised=())
-        if foreign := [change.path for change in code if not language_of(change.path)]:
-            return proof._replace(why_unknown=f"sai cannot follow the language of {some(foreign)}")
-        if len(code) > MAX_FILES:
-            return proof._replace(why_unknown=f"more than {MAX_FILES} source files changed")
         files = Files.now(self.workspace)
         places = {run.cases[test].place for run in runs for test in proof.red_to_green if test in run.cases}
         if await in_thread(must_have_run, program, map(files.text, places)):
             return proof._replace(unexercised=(), statements=1)
+        return await self._search(code, proof, runs, limit, thorough)
+
+    async def _search(
+        self, code: Sequence[Change], proof: Proof, runs: Sequence[CheckRun], limit: float, thorough: bool
+    ) -> Proof:
+        from sai.checks.coverage.marked_runs import MarkedRuns
+        from sai.checks.coverage.marking import language_of
+        from sai.checks.coverage.search import Search
+
+        if foreign := [change.path for change in code if not language_of(change.path)]:
+            return proof._replace(why_unknown=f"sai cannot follow the language of {some(foreign)}")
+        if len(code) > MAX_FILES:
+            return proof._replace(why_unknown=f"more than {MAX_FILES} source files changed")
         async with MarkedRuns.open(self.trials) as marked_runs:
             return await Search(marked_runs, runs, proof, limit).result(code, thorough)
 

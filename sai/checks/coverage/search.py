@@ -47,7 +47,7 @@ class Search:
         self.proof = self.proof._replace(statements=len(self._lines(self._wanted)))
         runs = sorted(self.runs, key=self._is_for_another_language)
         for run in runs:
-            if self._unseen and run.seconds > BRIEF_SECONDS:
+            if self._unseen and run.seconds > BRIEF_SECONDS and any(runner.selects for runner in run.runners):
                 await self._run_the_likeliest(run, thorough)
         affordable = [run for run in runs if thorough or run.seconds <= QUICK_SECONDS]
         disturbed = []
@@ -94,8 +94,6 @@ class Search:
         cases = [case for case in run.cases.values() if case.status == "passed"]
         green = [case for case in cases if case.id in self.proof.red_to_green]
         nearby = self._nearby(cases)
-        if run.suite.junit:  # Its tests cannot be chosen.
-            return
         # A quick suite is run whole next, so one try is all that it is worth.
         tries = [Selection.of_cases(green), Selection.of(places={case.place for case in nearby})]
         tries = [only for only in tries if only.is_partial and not all(map(only.holds, cases))]
