@@ -83,15 +83,17 @@ class Rights:
         """Offers that the user has declined, which are not made again."""
 
     def cover(self, request: ApprovalRequest) -> bool:
+        """Whether these rights allow the request without a question."""
         if request.kind == "edit":
             granted = self.allow_edits or ("edit", "") in self.always
             return granted and not (request.sensitive and self.approve)
-        rules = self.rules[request.kind]
-        return bool(request.names) and all(
-            (request.kind, name) in self.always
-            or any(fnmatchcase(name, rule) or fnmatchcase(name, f"{rule} *") for rule in rules)
-            for name in request.names
-        )
+        return bool(request.names) and all(self._allow(request.kind, name) for name in request.names)
+
+    def _allow(self, kind: str, name: str) -> bool:
+        """A rule matches the whole name, or its first words."""
+        if (kind, name) in self.always:
+            return True
+        return any(fnmatchcase(name, rule) or fnmatchcase(name, f"{rule} *") for rule in self.rules[kind])
 
 
 class Gate:
@@ -131,11 +133,10 @@ class Gate:
             return answer
         feedback = answer.feedback if answer is not None else ""
         reason = reason or (f"the user said: {feedback}" if feedback else "the user said no")
+        # A no with feedback asks for another try. A plain no, or any no to destroying something, is final.
+        is_final = (answer is not None and not feedback) or request.destroys
         for gate in chain:
-            if all(known.description != request.description for known in gate.declined):
-                gate.declined.append(Declined(request.kind, request.description, reason))
-            if (answer is not None and not feedback) or request.destroys:
-                gate._refused.append(request)
+            gate._note_refusal(request, reason, is_final)
         advice = "Follow that." if feedback else "Do not retry it or work around it."
         raise Refused(f"Refused: {request.description} ({reason}). {advice}", answer)
 
@@ -168,6 +169,12 @@ class Gate:
     def _chain(self) -> list["Gate"]:
         return [self, *(self.parent._chain() if self.parent else ())]
 
+    def _note_refusal(self, request: ApprovalRequest, reason: str, is_final: bool) -> None:
+        if all(known.description != request.description for known in self.declined):
+            self.declined.append(Declined(request.kind, request.description, reason))
+        if is_final:
+            self._refused.append(request)
+
     def _obstacle(self, request: ApprovalRequest) -> str | None:
         """Why this is refused without asking anyone."""
         if self.rights.plan_only and not request.harmless:
@@ -179,13 +186,22 @@ class Gate:
             return "the same thing was refused before"
         if self.rights.approve:
             return None
+        return self._missing_flag(request)
+
+    def _missing_flag(self, request: ApprovalRequest) -> str | None:
+        """With nobody to ask, the flag that this would need."""
         if request.kind == "access":
             return f"nobody to ask; pass {request.names[0]} to allow it"
-        if request.kind != "tool" and not self.rights.allow_edits:
-            return "pass --allow-edits to allow it" if request.kind == "edit" else _NO_RIGHTS
-        return None if self.rights.cover(request) else f"nobody to ask; pass --allow-{request.kind} to allow it"
+        if request.kind == "edit" and not self.rights.allow_edits:
+            return "pass --allow-edits to allow it"
+        if request.kind == "command" and not self.rights.allow_edits:
+            return "nobody to ask; pass --allow-edits and --allow-command to allow it"
+        if not self.rights.cover(request):
+            return f"nobody to ask; pass --allow-{request.kind} to allow it"
+        return None
 
     async def _ask(self, request: ApprovalRequest, chain: list["Gate"]) -> Decision:
+        """Put the request to each approver whose rights do not cover it. The first no ends that."""
         askers = {gate.rights.approve: gate.rights for gate in chain if not gate.rights.cover(request)}
         if request.kind == "edit" and not request.sensitive and (approver := _changes_approved.get()):
             askers.pop(approver, None)
@@ -200,11 +216,11 @@ class Gate:
             if answer.always:
                 rights.always.update((request.kind, name) for name in request.names or [""])
         for gate in chain:
-            (gate.reviewed.update if askers else gate.reviewed.difference_update)(request.paths)
+            if askers:
+                gate.reviewed.update(request.paths)
+            else:
+                gate.reviewed.difference_update(request.paths)
         return answer
-
-
-_NO_RIGHTS = "nobody to ask; pass --allow-edits and --allow-command to allow it"
 
 
 def _access_request(grant: Grant, wish: str) -> ApprovalRequest:

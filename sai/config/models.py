@@ -5,8 +5,9 @@ from typing import Any
 
 from sai.config.settings import Settings
 from sai.core.errors import ConfigError
+from sai.llm.clouds.choice import endpoint_for
 from sai.llm.credentials import Key
-from sai.llm.endpoint import Endpoint, endpoint_for
+from sai.llm.endpoint import Endpoint
 from sai.llm.keys import find_key
 from sai.llm.llm import LLM
 from sai.llm.providers import UNKNOWN, Provider, all_providers, expand, provider_at, provider_from, split_name

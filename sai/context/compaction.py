@@ -12,11 +12,17 @@ from sai.core.messages import Message
 
 FULL = 0.8
 RECENT = 0.25
+"""The share for the latest steps, which are kept as they are."""
 LAST_STEP = 0.45
+"""The most that they may take when the last step alone is larger. Beyond it, their texts are clipped."""
 MASKED_PAST = 0.25
+"""The share for earlier steps, with their tool output masked. Beyond it, they are left out."""
 NOTES = 0.12
+"""The share for the summary of what is left out."""
 ADDITIONS = 0.08
+"""The share for what sai added to the request, such as the map and a specialist's guidance."""
 SMALLEST_CLIP = 20
+"""In tokens."""
 
 
 def untouchable(messages: Sequence[Message]) -> int:

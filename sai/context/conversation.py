@@ -37,7 +37,10 @@ class Room(NamedTuple):
 
 
 class Conversation:
-    """Saved if it has a `store` or a `name`. `messages` start it off, unless the session already has a past."""
+    """The messages of a conversation, and the view of them that is sent.
+
+    It is saved if it has a `store` or a `name`. `messages` start it off, unless the session already has a past.
+    """
 
     def __init__(
         self,
@@ -53,14 +56,18 @@ class Conversation:
             self._journal = Journal(FileStore() if store is None else store, self.name, folder)
         self._strategy = strategy_from(strategy)
         self._is_open = self._warned = False
-        self._overhead = self._sent = 0
+        self._overhead = 0
+        self._sent = 0
+        """The estimated tokens of the last view."""
         self._scale = 1.0
         """Real tokens for each estimated one."""
         self._learned: dict[int | None, int] = {}
         """Windows that overflows revealed, by the window that was declared at the time."""
         self._request: int | None = None
+        """The position of the message that opened the current request."""
         self._reset(list(messages), Layout())
         self._seed_unsaved = True
+        """The messages that the conversation was started with are not in the session yet."""
         self.on_compaction: Callable[[], None] = lambda: None
         self.secrets = Secrets()
         """What is blanked from each message that is added, and from each prompt."""
@@ -99,11 +106,13 @@ class Conversation:
             raise
 
     def release(self) -> None:
+        """Stop being the session's writer, so that another process may open it."""
         self._is_open = False
         if self._journal:
             self._journal.release()
 
     def add(self, message: Message) -> None:
+        """Append a message, with secrets blanked, and save it."""
         message = self.secrets.blanked(message)
         with self._writing():
             if message.request is not None:
@@ -142,6 +151,7 @@ class Conversation:
                 self._journal.write({"type": "withdrawal"})
 
     def clear(self) -> None:
+        """Start afresh. The session's file keeps the old messages, before a mark."""
         with self._writing():
             forgotten = self._messages
             self._reset([], Layout())

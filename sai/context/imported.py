@@ -10,6 +10,7 @@ from sai.core.messages import Call, Image, Json, Message
 
 
 def from_openai(messages: Sequence[Message | Json]) -> list[Message]:
+    """These messages as sai's own. Raises ConfigError, with its position, for one that is malformed."""
     if isinstance(messages, str | dict | Message):
         raise ConfigError('messages must be a list, such as [{"role": "user", "content": "hi"}]')
     converted = []

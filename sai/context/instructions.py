@@ -18,12 +18,20 @@ MAX_IMPORT_DEPTH = 5
 MAX_CHARACTERS = 400_000
 """Of one folder's instructions, with all that they import."""
 
-_CODE = re.compile(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`")
-_IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s\0])+)")
+_CODE = re.compile(
+    r"""(?msx)
+      ^ [ \t]* (```|~~~) .*? (?: ^ [ \t]* \1 | \Z )  # a fenced block, which may never be closed
+    | ` [^`\n]* `                                    # `inline code`
+    """
+)
+_IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s\0])+)")  # @docs/style.md or @my\ notes.md, but not me@example.com
 
 
 class Instructions:
-    """`problems` collects what the user should hear: a file that was left out, or may have been misread."""
+    """Reads a project's instructions for the model.
+
+    `problems` collects what the user should hear: a file that was left out, or may have been misread.
+    """
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy

@@ -36,7 +36,7 @@ _OPERATIONS = {
 
 
 class Orientation:
-    """For one request. Its methods block."""
+    """Finds the facts about a project for one request. Its methods block."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -51,8 +51,9 @@ class Orientation:
         parts = [f"branch {branch}" if branch else f"detached at {head.commit[:7]}"]
         begun = {name for mark, name in _OPERATIONS.items() if os.path.exists(f"{repository.git_dir}/{mark}")}
         parts += [f"{name} in progress" for name in sorted(begun)]
-        with suppress(GitError):  # In a huge tree the model can ask, if it needs to know.
-            parts += [self._uncommitted(self._git)] if self._git else []
+        if self._git:
+            with suppress(GitError):  # In a huge tree the model can ask, if it needs to know.
+                parts.append(self._uncommitted(self._git))
         return f"Git: {', '.join(parts)}"
 
     def layout(self) -> str:
@@ -103,12 +104,10 @@ class Orientation:
 
     @cached_property
     def _git(self) -> Reader | None:
+        if not find_repository(self._workspace.root):
+            return None
         try:
-            return (
-                Reader(self._workspace.root, GIT_SECONDS, direct=True)
-                if find_repository(self._workspace.root)
-                else None
-            )
+            return Reader(self._workspace.root, GIT_SECONDS, direct=True)
         except GitError:
             return None
 
@@ -116,10 +115,12 @@ class Orientation:
         policy = self._workspace.policy
         found = [each for each in git.uncommitted() if not policy.is_secret(each.path)]
         found = [each for each in found if not policy.is_generated(each.path.rstrip("/"))]
+        if not found:
+            return "clean"
         found.sort(key=lambda each: (not each.is_conflict, each.is_untracked))
         shown = [f"{each.code.strip()} {one_line(each.path)}" for each in found[:MOST_UNCOMMITTED]]
         more = f" and {len(found) - len(shown):,} more" if len(found) > len(shown) else ""
-        return f"uncommitted: {', '.join(shown)}{more}" if found else "clean"
+        return f"uncommitted: {', '.join(shown)}{more}"
 
 
 def date() -> str:

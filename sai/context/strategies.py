@@ -56,6 +56,7 @@ async def hierarchical(job: Compaction) -> Sequence[str]:
 
 
 def strategy_from(choice: str | Strategy) -> Strategy:
+    """The strategy with this name, or the user's own function as it is."""
     if callable(choice):
         return choice
     known = {each.__name__: each for each in (window, summary, hierarchical)}

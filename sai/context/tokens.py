@@ -8,12 +8,13 @@ FRAMING_TOKENS = 4
 
 
 def estimate(text: str) -> int:
-    """Four ASCII characters to a token; a CJK character, with its three bytes, is a token by itself."""
+    """The tokens in a text: one for four ASCII characters, and one for each CJK character."""
     extra_bytes = 0 if text.isascii() else len(text.encode(errors="surrogatepass")) - len(text)
     return (2 * len(text) + 3 * extra_bytes + 7) // 8
 
 
 def size_of(message: Message) -> int:
+    """The estimated tokens of a message, with its calls, images and reasoning."""
     size = FRAMING_TOKENS + estimate(message.content) + IMAGE_TOKENS * len(message.images)
     for call in message.calls:
         size += 2 * FRAMING_TOKENS + estimate(call.name) + estimate(call.arguments)

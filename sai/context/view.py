@@ -36,11 +36,14 @@ class Layout(NamedTuple):
 
 
 class View:
+    """The `messages` that are sent under a layout, and their `size` in estimated tokens."""
+
     def __init__(self, messages: Sequence[Message], layout: Layout) -> None:
         self.layout = layout
         self.messages: list[Message] = []
         self.size = 0
         self._first_replay: int | None = None
+        """The first result of this request that later requests see a stand-in for."""
         shown = [shape(messages[index], index, layout) for index in range(layout.start, layout.made_at)]
         if layout.start:
             opening = _opening(messages, layout)
@@ -53,6 +56,7 @@ class View:
             self.push(message)
 
     def push(self, message: Message) -> None:
+        """Append a message. One that opens a request first puts stand-ins in place of the results that have one."""
         if message.request is not None and self._first_replay is not None:
             over = self.messages[self._first_replay :]
             replaced = [replayed(_thoughtless(each)) for each in over]

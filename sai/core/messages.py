@@ -1,5 +1,6 @@
 """A conversation, in a form that belongs to no provider."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -86,3 +87,13 @@ class Reply(NamedTuple):
     model: str
     usage: Usage = Usage()
     cost: float | None = None
+
+
+def table_or_empty(value: Any) -> Json:
+    """For JSON from another program, which may hold anything where an object belongs."""
+    return value if isinstance(value, dict) else {}
+
+
+def new_call_id() -> str:
+    """An id for a tool call that came without a usable one."""
+    return f"call_{os.urandom(8).hex()}"

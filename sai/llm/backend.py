@@ -6,6 +6,9 @@ from typing import NamedTuple
 from sai.core.events import Emit
 from sai.core.messages import Prompt, Reply
 
+FITS_ANY_WINDOW = 1500
+"""A prompt of up to this many tokens is sent without first asking the server for its window."""
+
 
 class ModelInfo(NamedTuple):
     """The context window in tokens, and the number of parameters. None where the server does not say."""
@@ -23,11 +26,14 @@ class Tuning(NamedTuple):
     max_tokens: int | None = None
 
     def over(self, prompt: Prompt) -> "Tuning":
+        """These settings, with the prompt's own where the user set none."""
         temperature = prompt.temperature if self.temperature is None else self.temperature
         return self._replace(temperature=temperature, max_tokens=self.max_tokens or prompt.max_tokens)
 
 
 class Backend(ABC):
+    """What produces an LLM's replies: a server, a function or the embedded model."""
+
     name: str
 
     @abstractmethod
@@ -35,10 +41,12 @@ class Backend(ABC):
         """One attempt. Raises ModelError."""
 
     async def describe(self) -> ModelInfo:
+        """What is known of the model's window and size."""
         return ModelInfo()
 
     async def priced(self) -> bool:
+        """Whether replies will carry a cost."""
         return False
 
     async def aclose(self) -> None:  # noqa: B027
-        """Only a server has connections to close."""
+        """Close idle connections, if there are any."""

@@ -5,6 +5,8 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 
+from typing_extensions import override
+
 from sai.core.errors import ConfigError
 from sai.core.threads import in_thread
 from sai.llm.keys import checked, find_key, key_variable, uses_keyring
@@ -42,6 +44,7 @@ class FixedKey(Credentials):
         self._provider = provider
         self._key = None if key is None else checked(key)
 
+    @override
     async def headers(self, url: str, content: bytes) -> dict[str, str]:
         provider = self._provider
         if self._key is None:
@@ -53,12 +56,15 @@ class FixedKey(Credentials):
         return key_headers(self._key, "" if self._variable.endswith("_AUTH_TOKEN") else provider.key_header)
 
     @property
+    @override
     def remedy(self) -> str:
         if not self.secret:
             return f"no key was sent; set {next(iter(self._provider.key_variables), 'api_key_env')} for this server"
         if self._variable:
             return f"check the key in {self._variable}"
-        return "check the key" + (" (`sai auth status`)" if uses_keyring(self._provider) else "")
+        if uses_keyring(self._provider):
+            return "check the key (`sai auth status`)"
+        return "check the key"
 
     @property
     def _variable(self) -> str:
@@ -73,6 +79,7 @@ class TokenFromFunction(Credentials):
     def __init__(self, function: TokenFunction) -> None:
         self._function = function
 
+    @override
     async def headers(self, url: str, content: bytes) -> dict[str, str]:
         try:
             token = await in_thread(self._function)
@@ -83,6 +90,7 @@ class TokenFromFunction(Credentials):
         return key_headers(self.secret)
 
     @property
+    @override
     def remedy(self) -> str:
         return "check the token provider's scope and role"
 

@@ -44,6 +44,7 @@ def served_names(endpoints: list[Endpoint]) -> list[list[str]]:
 
 
 def first_chat_model(names: list[str]) -> str | None:
+    """The first of these models that is not made for embeddings, ranking or speech."""
     return next((name for name in names if not re.search("embed|minilm|bge-|rerank|whisper", name.lower())), None)
 
 

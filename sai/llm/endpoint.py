@@ -23,19 +23,6 @@ if TYPE_CHECKING:
 ANTHROPIC_VERSION = "2023-06-01"
 
 
-def endpoint_for(provider: Provider, key: Key = None, headers: Mapping[str, str] | None = None) -> "Endpoint":
-    """The provider's endpoint. A cloud's has its own paths and signs its requests."""
-    if provider.cloud == "aws":
-        from sai.llm.clouds.bedrock import Bedrock
-
-        return Bedrock(provider, key, headers)
-    if provider.cloud == "google":
-        from sai.llm.clouds.vertex import Vertex
-
-        return Vertex(provider, key, headers)
-    return Endpoint(provider, key, headers)
-
-
 class Endpoint:
     """Where requests go, and what authorises them."""
 
@@ -85,7 +72,8 @@ class Endpoint:
         except ConfigError as error:
             raise ModelError(str(error), "auth") from None
         is_anthropics = self.provider.wire == "messages" or urlsplit(url).path.endswith("/messages")
-        return credentials | ({"anthropic-version": ANTHROPIC_VERSION} if is_anthropics else {}) | self._headers
+        version = {"anthropic-version": ANTHROPIC_VERSION} if is_anthropics else {}
+        return credentials | version | self._headers
 
     @asynccontextmanager
     async def request(self, path: str, content: bytes = b"") -> AsyncIterator["Body"]:

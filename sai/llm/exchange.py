@@ -16,7 +16,7 @@ _MALFORMED = (ValueError, TypeError, AttributeError, LookupError, ArithmeticErro
 
 
 class Exchange:
-    """`timeout` is the longest silence, in seconds."""
+    """One request, and the reading of its reply. `timeout` is the longest silence, in seconds."""
 
     def __init__(self, endpoint: Endpoint, wire: Wire, timeout: float) -> None:
         self._endpoint = endpoint
@@ -43,6 +43,7 @@ class Exchange:
         return self._draft
 
     async def _stream(self, path: str, content: bytes, emit: Emit) -> str:
+        """Read the response into the draft, and return its content type."""
         now = asyncio.get_running_loop().time
         async with asyncio.timeout(self._timeout) as deadline, self._endpoint.request(path, content) as body:
             # A key that the model was shown is part of the user's own text, and masking it would damage a file.
@@ -58,10 +59,12 @@ class Exchange:
             return body.headers.get("content-type", "")
 
     def _read(self, events: Iterable[Any]) -> bool:
-        """Whether there were any."""
+        """Put these events into the draft, and say whether there were any."""
         draft, found = self._draft, False
+        if draft.closed:
+            return False
         try:
-            for event in () if draft.closed else events:
+            for event in events:
                 found = True
                 if event is DONE:
                     draft.whole = draft.closed = True

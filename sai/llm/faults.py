@@ -52,6 +52,8 @@ _WINDOW = r"""
 """
 # An error inside a stream has no status, so only its code says that the request itself is at fault.
 _REQUESTS_FAULT = r"invalid_ | not_found | image_ | _image | unsupported_ | data_residency | validationException"
+_PLAIN_STATUSES: dict[int, ModelFault] = {401: "auth", 402: "quota", 413: "context_overflow"}
+"""These mean one thing, whatever the body says."""
 _REMEDIES: dict[ModelFault, str] = {
     "quota": "add credit or raise the limit with the provider, or choose another model",
     "no_tools": "choose a model that can call tools, or start its server with tool calling on",
@@ -63,36 +65,31 @@ class Unreachable(ModelError):
 
 
 def fault(status: int, body: str, headers: Mapping[str, str], secrets: Sequence[str], key_remedy: str) -> ModelError:
-    """`status` is 200 for an error inside a stream."""
+    """The error that a provider's response means, with `secrets` masked.
+
+    `status` is 200 for an error inside a stream. `key_remedy` is what to advise if the key was refused.
+    """
     body = masked(body[:20_000], secrets)
     if status == 200 and (inner := re.search(r'"(?:code|status_code|status)": ?"?([45]\d\d)\b', body)):
         status = int(inner[1])
-    kind = _kind(status, body)
-    message = one_line(masked(_message(body), secrets), 600).rstrip(".") or "no reason given"
-    remedy = key_remedy if kind == "auth" else _REMEDIES.get(kind)
+    kind, code = _kind(status, body), _field("code", body)
     if 300 <= status < 400:
-        message = "it redirects to " + one_line(masked(headers.get("location", "nowhere"), secrets).split("?")[0], 200)
-        remedy = "sai follows no redirect, since the key would go along; correct the base URL"
-    elif status == 404 and not remedy:
-        remedy = "check the model's name (`sai models`) and the base URL, which usually ends in /v1"
+        location = masked(headers.get("location", "nowhere"), secrets)
+        message = "it redirects to " + one_line(location.split("?")[0], 200)
+    else:
+        message = one_line(masked(_message(body), secrets), 600).rstrip(".") or "no reason given"
     if status != 200:
         message += f" (HTTP {status})"
     if kind == "refusal":
-        return safety_stop(_field("code", body), message, _field("detailed_explanation", body))
-    if status == 200 and (code := _field("code", body)) not in message:
+        return safety_stop(code, message, _field("detailed_explanation", body))
+    if status == 200 and code not in message:
         message += f" ({code})"
-    retryable = kind in ("rate_limit", "server") and status != 501
-    if kind not in ("auth", "quota", "context_overflow") and "x-should-retry" in headers:
-        retryable = headers["x-should-retry"] == "true"
-    window = _found(_WINDOW, body) if kind == "context_overflow" else None
-    return ModelError(
-        f"{message}; {remedy}" if remedy else message,
-        kind,
-        retryable=retryable,
-        retry_after=_wait(headers, body) if retryable else None,
-        window=int(window[window.lastindex or 0][:12]) if window else None,
-        code=_field("code", body),
-    )
+    if remedy := _remedy(kind, status, key_remedy):
+        message += f"; {remedy}"
+    retryable = _is_retryable(kind, status, headers)
+    wait = _wait(headers, body) if retryable else None
+    window = _stated_window(body) if kind == "context_overflow" else None
+    return ModelError(message, kind, retryable=retryable, retry_after=wait, window=window, code=code)
 
 
 def safety_stop(*reasons: object) -> SafetyStop:
@@ -110,25 +107,52 @@ def schema_not_met() -> ModelError:
 
 
 def _kind(status: int, body: str) -> ModelFault:
+    """The body's words and the status each say something, and neither always outranks the other."""
     sign = next((kind for kind, pattern in _SIGNS.items() if _found(pattern, body)), None)
     if sign == "refusal":
         return sign
-    if status == 401:
-        return "auth"
-    if status == 402:
-        return "quota"
-    # Too large for one request, or for a whole minute: only a shorter one can help.
-    if status == 413 or (sign in ("rate_limit", None) and _found(_OVER_A_MINUTES_LIMIT, body)):
+    if status in _PLAIN_STATUSES:
+        return _PLAIN_STATUSES[status]
+    if sign in ("rate_limit", None) and _found(_OVER_A_MINUTES_LIMIT, body):
         return "context_overflow"
     if status == 429:
         return "quota" if sign == "quota" else "rate_limit"
-    if sign:
-        return sign
+    return sign or _kind_without_a_sign(status, body)
+
+
+def _kind_without_a_sign(status: int, body: str) -> ModelFault:
     if status == 403:
         return "auth"
     if status == 200:
         return "bad_request" if _found(_REQUESTS_FAULT, body) else "server"
-    return "server" if status >= 500 or status in (408, 409) else "bad_request"
+    if status >= 500 or status in (408, 409):
+        return "server"
+    return "bad_request"
+
+
+def _remedy(kind: ModelFault, status: int, key_remedy: str) -> str:
+    if 300 <= status < 400:
+        return "sai follows no redirect, since the key would go along; correct the base URL"
+    if kind == "auth":
+        return key_remedy
+    if kind in _REMEDIES:
+        return _REMEDIES[kind]
+    if status == 404:
+        return "check the model's name (`sai models`) and the base URL, which usually ends in /v1"
+    return ""
+
+
+def _is_retryable(kind: ModelFault, status: int, headers: Mapping[str, str]) -> bool:
+    if kind in ("auth", "quota", "context_overflow"):
+        return False
+    if "x-should-retry" in headers:
+        return headers["x-should-retry"] == "true"
+    return kind in ("rate_limit", "server") and status != 501
+
+
+def _stated_window(body: str) -> int | None:
+    found = _found(_WINDOW, body)
+    return int(found[found.lastindex or 0][:12]) if found else None
 
 
 def _found(pattern: str, body: str) -> re.Match[str] | None:
@@ -143,34 +167,50 @@ def _field(name: str, body: str) -> str:
     return ""
 
 
-def _message(value: Any, depth: int = 0) -> str:
+def _message(value: Any) -> str:
     """The human part of an envelope, which may hold another as text."""
-    if depth < 10:
-        if isinstance(value, str):
-            with suppress(ValueError, RecursionError):
-                return _message(json.loads(value), depth + 1)
-        elif isinstance(value, list) and value:
-            return _message(value[0], depth + 1)
-        elif isinstance(value, dict):
-            for key in ("error", "metadata", "raw", "message", "detail"):
-                if (inner := value.get(key)) and (key != "metadata" or (isinstance(inner, dict) and "raw" in inner)):
-                    return _message(inner, depth + 1)
+    for _ in range(10):
+        try:
+            value = _unwrapped(value)
+        except (ValueError, RecursionError):
+            break
     return str(value)
 
 
-def _wait(headers: Mapping[str, str], body: str) -> float | None:
-    """Seconds. A zero is passed over, because Azure sends one beside the real figure."""
-    in_body = re.search(r"retryDelay\W+([\d.]+)(s)", body) or re.search(r"(?:again|retry) in ([\d.]+)(m?s)", body)
-    for text, unit in (
-        (headers.get("retry-after-ms", ""), "ms"),
-        (headers.get("retry-after", ""), "s"),
-        in_body.groups() if in_body else ("", ""),
-    ):
-        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) and float(text):
-            return float(text) / (1000 if unit == "ms" else 1)
-    if text := headers.get("retry-after", ""):
-        from email.utils import parsedate_to_datetime
+def _unwrapped(value: Any) -> Any:
+    """What is inside one layer of an envelope. Raises ValueError if `value` is not one."""
+    if isinstance(value, str):
+        return json.loads(value)
+    if isinstance(value, list) and value:
+        return value[0]
+    if isinstance(value, dict):
+        # OpenRouter puts the upstream provider's error in `metadata.raw`.
+        metadata = value.get("metadata")
+        upstream = metadata if isinstance(metadata, dict) and "raw" in metadata else None
+        for inner in (value.get("error"), upstream, value.get("raw"), value.get("message"), value.get("detail")):
+            if inner:
+                return inner
+    raise ValueError("there is nothing inside")
 
-        with suppress(ValueError, OverflowError):
-            return 0 if text == "0" else max(parsedate_to_datetime(text).timestamp() - time.time(), 0)
-    return None
+
+def _wait(headers: Mapping[str, str], body: str) -> float | None:
+    """The seconds that the provider asks for. A zero is passed over, because Azure sends one beside the real figure."""
+    retry_after = headers.get("retry-after", "")
+    stated = [(headers.get("retry-after-ms", ""), "ms"), (retry_after, "s")]
+    stated += re.findall(r"retryDelay\W+([\d.]+)(s)", body)
+    stated += re.findall(r"(?:again|retry) in ([\d.]+)(m?s)", body)
+    for text, unit in stated:
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) and float(text):
+            return float(text) / 1000 if unit == "ms" else float(text)
+    if retry_after == "0":
+        return 0
+    return _seconds_until(retry_after) if retry_after else None
+
+
+def _seconds_until(date: str) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    try:
+        return max(parsedate_to_datetime(date).timestamp() - time.time(), 0)
+    except (ValueError, OverflowError):
+        return None

@@ -4,13 +4,16 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from typing_extensions import override
+
 from sai.core.errors import ModelError
 from sai.core.events import Emit
 from sai.core.messages import Json, Prompt, Reply
 from sai.core.threads import in_thread
 from sai.llm.backend import Backend, Tuning
 from sai.llm.providers import UNKNOWN
-from sai.llm.wires.chat import Chat, ChatReader, function_tools, system_message
+from sai.llm.wires.chat import Chat, function_tools, system_message
+from sai.llm.wires.chat_reader import ChatReader
 from sai.llm.wires.draft import Draft
 from sai.llm.wires.history import History
 
@@ -18,11 +21,14 @@ ModelFunction = Callable[[list[Json], list[Json]], Any]
 
 
 class Function(Backend):
+    """The backend of `LLM.custom`. The function is given Chat Completions messages, and answers with one."""
+
     def __init__(self, function: ModelFunction, name: str) -> None:
         self.name = name
         self._function = function
         self._history = History(name, Chat(UNKNOWN, name).encode)
 
+    @override
     async def send(self, prompt: Prompt, tuning: Tuning, emit: Emit) -> Reply:
         transcript = self._history.transcript(prompt.messages)
         messages = [*system_message(prompt), *map(dict, transcript.items)]

@@ -4,6 +4,7 @@ import base64
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -13,7 +14,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import override
+
 from sai.core.errors import ConfigError
+from sai.core.messages import table_or_empty
 from sai.core.text import one_line
 from sai.core.threads import in_thread
 from sai.llm.credentials import Credentials, key_headers
@@ -35,15 +39,18 @@ class KeyFromCommand(Credentials):
         self._good_until = 0.0
         self._lock = threading.Lock()
 
+    @override
     async def headers(self, url: str, content: bytes) -> dict[str, str]:
         if time.time() >= self._good_until:
             await in_thread(self._fetch)
         return key_headers(self.secret, "" if self._is_bearer else self._provider.key_header)
 
     @property
+    @override
     def remedy(self) -> str:
         return f"check what the api_key_command of {self._provider.name} prints"
 
+    @override
     def renew(self, refused: str) -> bool:
         if refused == self.secret:  # Otherwise another agent has renewed it already.
             self._good_until = 0
@@ -82,7 +89,7 @@ def _read(output: str) -> tuple[str, float, bool]:
     """The key, the time at which it expires, and whether it is a bearer token. No error may quote the output."""
     stated = _object(output)
     key = next((stated[field] for field in _TOKEN_FIELDS if field in stated), output)
-    if not isinstance(key, str) or not 0 < len(key) <= LONGEST_KEY or not all("!" <= each <= "~" for each in key):
+    if not isinstance(key, str) or len(key) > LONGEST_KEY or not re.fullmatch("[!-~]+", key):
         raise ConfigError("printed no key; it must print the key alone, or JSON with an accessToken")
     if key.startswith("{"):
         raise ConfigError(f"printed JSON without any of {', '.join(_TOKEN_FIELDS)}; have it print the key alone")
@@ -109,10 +116,9 @@ def _claims(key: str) -> dict[str, Any]:
 
 def _object(text: str) -> dict[str, Any]:
     try:
-        value = json.loads(text)
+        return table_or_empty(json.loads(text))
     except (ValueError, RecursionError):
         return {}
-    return value if isinstance(value, dict) else {}
 
 
 def _number(value: Any) -> float:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from sai.core.errors import ModelError
-from sai.core.messages import Json
+from sai.core.messages import Json, table_or_empty
 from sai.llm.backend import ModelInfo
 from sai.llm.endpoint import Endpoint
 from sai.llm.faults import Unreachable
@@ -13,6 +13,7 @@ from sai.llm.faults import Unreachable
 PROBE_SECONDS = 2
 # `n_ctx` is llama.cpp's, `max_model_len` vLLM's. Where two are given, the earlier is what is really served.
 _WINDOWS = ("n_ctx", "max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
+_UNITS = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
 
 
 async def listed_models(endpoint: Endpoint, seconds: float) -> list[Json]:
@@ -26,37 +27,48 @@ async def listed_models(endpoint: Endpoint, seconds: float) -> list[Json]:
 
 
 def info_in(entry: Json) -> ModelInfo:
+    """The window and the size that a server's entry for one model gives, under any of their usual names."""
     facts = entry | _part(entry, "meta") | _part(entry, "details") | _part(entry, "config")
     window = next((facts[key] for key in _WINDOWS if type(facts.get(key)) is int and facts[key] > 0), None)
     size = facts.get("n_params") or facts.get("parameter_size") or facts.get("params_string")
-    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?)([KMBT]?)(?:-A.*)?", str(size).upper())
-    return ModelInfo(window, round(float(found[1]) * 1000 ** " KMBT".index(found[2] or " ")) if found else None)
+    return ModelInfo(window, _parameters(str(size)))
 
 
-class Survey:
+def _parameters(size: str) -> int | None:
+    """From a size such as `3075098624`, `3.1B` or `30B-A3B`."""
+    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?)([KMBT]?)(?:-A.*)?", size.upper())
+    return round(float(found[1]) * _UNITS[found[2]]) if found else None
+
+
+class ModelFacts:
     """What is known of one model. Ollama and LM Studio tell the window only once the model is loaded."""
 
     def __init__(self, endpoint: Endpoint, model: str) -> None:
         self.info = ModelInfo()
         self.server = endpoint.provider.name
+        """The provider's name, or for a plain address the program that turned out to serve it."""
         self._endpoint = endpoint
         self._model = model
         self.has_looked = not endpoint.provider.lists_window
 
     def learn(self, info: ModelInfo) -> None:
+        """Take in what `info` says, and keep what it does not."""
         self.info = ModelInfo(info.window or self.info.window, info.parameters or self.info.parameters)
 
     async def look(self) -> None:
+        """Ask the server about the model, unless that has been done."""
         if self.has_looked:
             return
         try:
             await self._look()
-        except ModelError as error:
-            if isinstance(error, Unreachable):  # It may be started later.
-                return
+        except Unreachable:  # It may be started later.
+            return
+        except ModelError:
+            pass  # It tells nothing, and asking again would not change that.
         self.has_looked = True
 
     async def look_at_loaded(self) -> None:
+        """Ask Ollama or LM Studio for the window with which the model runs now."""
         if self.server == "ollama":
             self.learn(info_in(await self._native("/api/ps")))
         elif self.server == "lmstudio":
@@ -70,19 +82,25 @@ class Survey:
         entry = self._own(models) or next((each for each in models if each.get("owned_by") == "llamacpp"), {})
         self.learn(info_in(entry))
         if not self._endpoint.provider.prices and not self.info.window:
-            owners = [each.get("owned_by") for each in models]
-            if "llamacpp" in owners:
-                props = await self._endpoint.get("/props", PROBE_SECONDS)
-                self.learn(info_in(_part(props, "default_generation_settings")))
-            elif "organization_owner" in owners:
-                self.server = "lmstudio"
-            elif "library" in owners or (models and all(":" in each["id"] for each in models)):
-                self.server = "ollama"
+            await self._recognise_server(models)
         await self.look_at_loaded()
         if self.server == "ollama" and not self.info.parameters:
             self.learn(ModelInfo(parameters=info_in(await self._native("/api/tags")).parameters))
 
+    async def _recognise_server(self, models: list[Json]) -> None:
+        """Each local server has its own word for the owner of its models."""
+        owners = [each.get("owned_by") for each in models]
+        have_tags = bool(models) and all(":" in each["id"] for each in models)  # as in qwen3:8b
+        if "llamacpp" in owners:
+            props = await self._endpoint.get("/props", PROBE_SECONDS)
+            self.learn(info_in(_part(props, "default_generation_settings")))
+        elif "organization_owner" in owners:
+            self.server = "lmstudio"
+        elif "library" in owners or have_tags:
+            self.server = "ollama"
+
     async def _native(self, path: str) -> Json:
+        """This model's entry in a list that the server's own API gives."""
         with suppress(ModelError):
             return self._own(_entries(await self._endpoint.get(path, PROBE_SECONDS), "models"))
         return {}
@@ -94,8 +112,7 @@ class Survey:
 
 
 def _part(value: Any, key: str) -> Json:
-    part = value.get(key) if isinstance(value, dict) else None
-    return part if isinstance(part, dict) else {}
+    return table_or_empty(table_or_empty(value).get(key))
 
 
 def _entries(value: Any, key: str) -> list[Json]:

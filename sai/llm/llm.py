@@ -3,7 +3,6 @@
 import asyncio
 import random
 from collections.abc import Mapping, Sequence
-from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from sai.core.errors import ConfigError, ModelError
@@ -75,7 +74,7 @@ class LLM:
         if not isinstance(model, Backend):
             if not isinstance(model, str) or not model.strip():
                 raise ConfigError('the model has no name; give one, as in LLM("qwen3-coder", base_url=...)')
-            from sai.llm.endpoint import endpoint_for
+            from sai.llm.clouds.choice import endpoint_for
             from sai.llm.server import Server
 
             provider = _as_asked(provider or _provider_of(base_url), base_url, wire, extra_body)
@@ -116,24 +115,13 @@ class LLM:
 
     async def complete(self, prompt: Prompt, emit: Emit = discard) -> Reply:
         """One reply, streamed to `emit`. Passing faults are retried; the rest raise ModelError."""
-        attempts = count(1)
-        while True:
-            try:
-                reply = await self._backend.send(prompt, self._tuning, emit)
-                break
-            except ModelError as error:
-                attempt = next(attempts)
-                if not error.retryable or attempt > self.max_retries:
-                    raise
-                wait = _backoff(attempt) if error.retry_after is None else error.retry_after
-                if wait > LONGEST_WAIT:
-                    error.args = (f"{error}; it asks for a wait of {wait:,.0f} s, so try again then",)
-                    raise
-                await emit(Notice("retry", f"{error}; retry {attempt} of {self.max_retries} in {wait:.1f} s"))
-                await asyncio.sleep(wait)
-        if reply.finish == "length" and not reply.message.content.strip() and not reply.message.calls:
-            spent = "on reasoning; raise max_tokens or lower effort"
-            spent = spent if reply.message.thought else "before any answer, perhaps on reasoning; raise max_tokens"
+        reply = await self._send_with_retries(prompt, emit)
+        message = reply.message
+        if reply.finish == "length" and not (message.content.strip() or message.calls):
+            if message.thought:
+                spent = "on reasoning; raise max_tokens or lower effort"
+            else:
+                spent = "before any answer, perhaps on reasoning; raise max_tokens"
             await emit(Notice("warning", f"{self.name} spent its whole output limit {spent}"))
         return reply
 
@@ -162,6 +150,22 @@ class LLM:
         """The words in `audio`, whose format `filename` tells. The LLM must name a transcription model."""
         return await self._media().transcribe(audio, filename)
 
+    async def _send_with_retries(self, prompt: Prompt, emit: Emit) -> Reply:
+        attempt = 0
+        while True:
+            try:
+                return await self._backend.send(prompt, self._tuning, emit)
+            except ModelError as error:
+                attempt += 1
+                if not error.retryable or attempt > self.max_retries:
+                    raise
+                wait = _backoff(attempt) if error.retry_after is None else error.retry_after
+                if wait > LONGEST_WAIT:
+                    error.args = (f"{error}; it asks for a wait of {wait:,.0f} s, so try again then",)
+                    raise
+                await emit(Notice("retry", f"{error}; retry {attempt} of {self.max_retries} in {wait:.1f} s"))
+                await asyncio.sleep(wait)
+
     def _media(self) -> "Media":
         from sai.llm.media import Media
 
@@ -186,7 +190,7 @@ def _as_asked(
         provider = provider._replace(quirks=(*provider.quirks, "fixed_wire"))
     if extra_body:
         check_extra_body(extra_body, "extra_body")
-        # As the last glob, and one that no file would hold, it is laid over all the provider's own fields.
+        # This glob matches every model. No settings file uses it, so it comes last and its fields win.
         provider = provider._replace(extra_body_for={**provider.extra_body_for, "***": dict(extra_body)})
     return provider
 

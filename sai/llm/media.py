@@ -20,6 +20,8 @@ _PLAIN_HEADERS = ("host", "accept", "content-type", "content-length", "transfer-
 
 
 class Media:
+    """What a model on a server makes besides replies. Each method raises ModelError if it fails."""
+
     def __init__(self, backend: Backend, max_retries: int) -> None:
         if not isinstance(backend, Server) or backend.endpoint.provider.cloud:
             raise ConfigError(f"{backend.name} makes no embeddings or audio; name a model on a server that does")
@@ -27,6 +29,7 @@ class Media:
         self._max_retries = max_retries
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        """A vector for each text, in order."""
         vectors: list[list[float]] = []
         async with self._client() as client:
             for start in range(0, len(texts), BATCH):
@@ -39,6 +42,7 @@ class Media:
         return vectors
 
     async def speak(self, text: str, voice: str) -> bytes:
+        """The text as MP3 audio."""
         async with self._client() as client:
             reply = await client.audio.speech.create(
                 model=self._server.model, input=text, voice=voice, response_format="mp3"
@@ -46,6 +50,7 @@ class Media:
             return await reply.aread()
 
     async def transcribe(self, audio: bytes, filename: str) -> str:
+        """The words in `audio`, whose format `filename` tells."""
         async with self._client() as client:
             reply = await client.audio.transcriptions.create(model=self._server.model, file=(filename, audio))
             return reply if isinstance(reply, str) else reply.text.strip()

@@ -8,8 +8,12 @@ from sai.core.messages import Usage
 from sai.llm.endpoint import Endpoint
 from sai.llm.listing import PROBE_SECONDS
 
-SMALLEST, FIRST, USUAL_CEILING = 4096, 16_384, 65_536
-"""Ollama's default on a small machine, the least that sai asks for, and what Ollama advises for agents."""
+SMALLEST = 4096
+"""Ollama's default on a small machine."""
+FIRST = 16_384
+"""The least that sai asks for."""
+USUAL_CEILING = 65_536
+"""What Ollama advises for agents."""
 REPLY_TOKENS = 4096
 _OUT_OF_MEMORY = r"more system memory|too large for system|out of memory|resource limitations|unable to allocate"
 
@@ -31,7 +35,7 @@ class Window:
             pass
 
     def grow(self) -> bool:
-        """Whether it could."""
+        """Double the size, up to the ceiling, and say whether it changed."""
         before, self.size = self.size, min(max(2 * self.size, FIRST), self.ceiling)
         return self.size > before
 
@@ -40,7 +44,7 @@ class Window:
         return usage.input_tokens + usage.output_tokens >= 0.99 * self.size
 
     def adapt(self, error: ModelError) -> bool:
-        """Whether another size may put this right."""
+        """Change the size if that may put this error right, and say whether it changed."""
         if error.kind == "context_overflow":
             error.window = self.ceiling
             return self.grow()
@@ -51,9 +55,10 @@ class Window:
 
 
 async def window_of(endpoint: Endpoint, model: str, loaded: int | None, limit: int | None) -> Window | None:
-    """None where sai cannot set one: the model runs in Ollama's cloud, or only `/v1` is served.
+    """The window to ask Ollama for.
 
-    `loaded` is the window that the model runs with now, and `limit` the user's.
+    It is None where sai cannot set one: the model runs in Ollama's cloud, or only `/v1` is served. `loaded` is the
+    window that the model runs with now, and `limit` the user's.
     """
     if endpoint.url.hostname == "ollama.com":
         return None

@@ -20,7 +20,7 @@ OWN_FIELDS = ("model", "messages", "input", "system", "instructions", "tools", "
 
 
 class Provider(NamedTuple):
-    """The defaults describe a server about which nothing is known."""
+    """Where a provider's models are served, and how to ask them. The defaults suit an unknown server."""
 
     name: str = ""
     base_url: str = ""
@@ -174,7 +174,7 @@ def provider_at(url: str) -> Provider:
 
 
 def expand(name: str, aliases: Mapping[str, str] | None = None) -> str:
-    """An alias of the user's may name a bundled one."""
+    """The full name for an alias, or else `name` itself. An alias of the user's may name a bundled one."""
     name = (aliases or {}).get(name.strip(), name.strip())
     return str(_bundled()["aliases"].get(name.lower(), name))
 

@@ -4,18 +4,20 @@ import asyncio
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from typing_extensions import override
+
 from sai.core.errors import ModelError
 from sai.core.events import Emit, Notice
 from sai.core.messages import Json, Prompt, Reply, Usage
 from sai.core.threads import in_thread
-from sai.llm.backend import Backend, ModelInfo, Tuning
+from sai.llm.backend import FITS_ANY_WINDOW, Backend, ModelInfo, Tuning
 from sai.llm.endpoint import Endpoint
 from sai.llm.exchange import Exchange
 from sai.llm.faults import Unreachable
 from sai.llm.keys import masked
-from sai.llm.listing import Survey
-from sai.llm.truncation import Gauge, overflow
-from sai.llm.unwanted import Unwanted
+from sai.llm.listing import ModelFacts
+from sai.llm.refused import RefusedParts
+from sai.llm.truncation import TokenGauge, overflow
 from sai.llm.wires.choice import wire_named
 from sai.llm.wires.draft import Draft
 from sai.llm.wires.history import History, dumps
@@ -27,11 +29,10 @@ if TYPE_CHECKING:
 HOSTED_SECONDS = 600
 LOCAL_SECONDS = 1800
 """A CPU can take this long over a prompt before the first token."""
-FITS_ANY_WINDOW = 1500
 
 
 class Server(Backend):
-    """`window_limit` is the user's `context_window`."""
+    """The backend for a model behind HTTP. `window_limit` is the user's `context_window`."""
 
     def __init__(self, endpoint: Endpoint, model: str, timeout: float | None, window_limit: int | None = None) -> None:
         provider = endpoint.provider
@@ -42,41 +43,45 @@ class Server(Backend):
         # Two unknown servers may use one model name, and must not be sent each other's reasoning.
         self._origin = self.name if provider.name else f"{endpoint.url.netloc}/{model}"
         self._first_wire = wire_named(provider.wire_for(model), provider, model)
-        self._speak(self._first_wire)
-        self._survey = Survey(endpoint, model)
-        self._gauge = Gauge()
-        self._unwanted = Unwanted()
+        self._use_wire(self._first_wire)
+        self._facts = ModelFacts(endpoint, model)
+        self._gauge = TokenGauge()
+        self._refused = RefusedParts()
         self._window_limit = window_limit
         self._window: Window | None = None
         """Set on a server whose window sai chooses."""
         self._may_choose_window = self._wire.name == "chat" and "fixed_wire" not in provider.quirks
         self._has_answered = False
 
+    @override
     async def describe(self) -> ModelInfo:
-        survey = self._survey
-        await survey.look()
-        if self._may_choose_window and survey.server == "ollama" and survey.has_looked:
+        facts = self._facts
+        await facts.look()
+        if self._may_choose_window and facts.server == "ollama" and facts.has_looked:
             from sai.llm.ollama import window_of
 
-            window = await window_of(self.endpoint, self.model, survey.info.window, self._window_limit)
+            window = await window_of(self.endpoint, self.model, facts.info.window, self._window_limit)
             if window and self._may_choose_window:  # Another agent may have been quicker.
                 self._window = window
-                self._speak(wire_named("ollama", self.endpoint.provider, self.model))
+                self._use_wire(wire_named("ollama", self.endpoint.provider, self.model))
             self._may_choose_window = False
-        return survey.info._replace(window=self._window.ceiling) if self._window else survey.info
+        return facts.info._replace(window=self._window.ceiling) if self._window else facts.info
 
+    @override
     async def priced(self) -> bool:
         return self.endpoint.provider.name == "openrouter" or await self._price(Usage(1, 1), 0) is not None
 
+    @override
     async def aclose(self) -> None:
         await self.endpoint.http.aclose()
 
+    @override
     async def send(self, prompt: Prompt, tuning: Tuning, emit: Emit) -> Reply:
         """Some refusals would recur at every later request, so they are put right here."""
         if self._may_choose_window and self._could_outgrow_ollama(prompt):
             await self.describe()
         while True:
-            prompt, wire = self._unwanted.left_out_of(prompt), self._wire
+            prompt, wire = self._refused.left_out_of(prompt), self._wire
             try:
                 if reply := await self._send(wire, prompt, tuning, emit):
                     return reply
@@ -87,8 +92,8 @@ class Server(Backend):
 
     def _could_outgrow_ollama(self, prompt: Prompt) -> bool:
         """A plain address may turn out to be Ollama's. A short prompt is not held up by asking."""
-        if self._survey.server:
-            return self._survey.server == "ollama"
+        if self._facts.server:
+            return self._facts.server == "ollama"
         characters = len(prompt.system) + sum(len(message.content) for message in prompt.messages)
         return self._gauge.expected(characters) > FITS_ANY_WINDOW
 
@@ -100,13 +105,14 @@ class Server(Backend):
             return False
         reason = str(error).lower()
         if other := wire.corrected(reason) or self._other_wire(wire, reason):
-            self._speak(other)
+            self._use_wire(other)
             return True
-        if notice := self._unwanted.learn(error, prompt):
+        if notice := self._refused.learn(error, prompt):
             await emit(Notice(notice.kind, f"{self.name}: {notice.text}"))
         return bool(notice)
 
     def _other_wire(self, wire: Wire, reason: str) -> Wire | None:
+        """The format to try next, if this refusal says that the first one was the wrong guess."""
         provider = self.endpoint.provider
         if wire.name != self._first_wire.name:
             return None
@@ -116,7 +122,7 @@ class Server(Backend):
         moved = provider.name == "openai" and self.endpoint.url.hostname != "api.openai.com"
         return wire_named("chat", provider, self.model) if moved and "(http 404)" in reason else None
 
-    def _speak(self, wire: Wire) -> None:
+    def _use_wire(self, wire: Wire) -> None:
         self._wire = wire
         self._history = History(self._origin, wire.encode, wire.id_pattern)
 
@@ -147,19 +153,19 @@ class Server(Backend):
         if not self._has_answered:
             self._has_answered = True
             if not self._window:
-                await self._survey.look_at_loaded()
+                await self._facts.look_at_loaded()
         elif other := wire.caching_better(draft):
-            self._speak(other)
+            self._use_wire(other)
         if not self.endpoint.provider.prices:
             await self._refuse_what_was_cut(characters, draft.usage.input_tokens, emit)
 
     async def _negotiate(self, wire: Wire, prompt: Prompt, tuning: Tuning, conversation: bytes, emit: Emit) -> Draft:
-        """A field that sai added of its own accord is left out from the moment that the server refuses it."""
+        """Send the request. If the server refuses a field that sai added, send it again without that."""
         extras = wire.extras | ({"temperature": "temperature"} if tuning.temperature is None else {})
         own = {"model": self.model, "stream": True} | wire.fields(prompt, tuning.over(prompt))
         if self._window and wire.name == "ollama":
             own = _merged(own, {"options": {"num_ctx": self._window.size}})
-        self._unwanted.remove_fields(own, extras)
+        self._refused.remove_fields(own, extras)
         while True:
             path, fields = await self.endpoint.route(wire, own)
             for extra_body in self.endpoint.provider.extra_bodies(self.model):
@@ -171,7 +177,7 @@ class Server(Backend):
             except Unreachable as error:
                 raise self._with_remedy(error) from None
             except ModelError as error:
-                if not self._unwanted.learn_fields(error, own, extras):
+                if not self._refused.learn_fields(error, own, extras):
                     raise
 
     def _with_remedy(self, error: Unreachable) -> ModelError:
@@ -186,12 +192,12 @@ class Server(Backend):
         """Ollama's window. Its `/v1` cuts a longer prompt, and so do releases from before `truncate`."""
         if self._window:
             return self._window.size
-        return self._survey.info.window if self._survey.server == "ollama" else None
+        return self._facts.info.window if self._facts.server == "ollama" else None
 
     async def _refuse_what_would_be_cut(self, characters: int) -> None:
         tokens = self._gauge.expected(characters)
         if self._cuts_at and tokens > self._cuts_at:
-            await self._survey.look_at_loaded()  # It may have been restarted with a larger window.
+            await self._facts.look_at_loaded()  # It may have been restarted with a larger window.
             if tokens > self._cuts_at:
                 raise overflow(tokens, self._cuts_at)
 
@@ -199,12 +205,12 @@ class Server(Backend):
         try:
             self._gauge.check(characters, reported, self._cuts_at)
         except ModelError as error:
-            self._survey.learn(ModelInfo(error.window))
+            self._facts.learn(ModelInfo(error.window))
             await emit(Notice("retry", f"{self.name} cut the prompt to fit its context window; that reply is void"))
             raise
 
     async def _preload_prices(self) -> None:
-        """While the model thinks. The pause lets the request leave first: the import holds the interpreter."""
+        """Load the price list while the model thinks. The pause lets the request leave first."""
         if not self._has_answered:
             await asyncio.sleep(0.2)
             await self.priced()
@@ -219,7 +225,7 @@ class Server(Backend):
             return prices.look_up(provider, self.model, usage, cache_writes)
 
         cost, window = await in_thread(look_up)
-        self._survey.learn(ModelInfo(self._survey.info.window or window))
+        self._facts.learn(ModelInfo(self._facts.info.window or window))
         return cost
 
 

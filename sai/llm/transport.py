@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
+from typing_extensions import override
 
 from sai.llm.addresses import is_loopback
 
@@ -29,6 +30,7 @@ class Transport(httpx2.AsyncBaseTransport):
     def __init__(self) -> None:
         self._routes: dict[tuple[str | None, str], httpx2.AsyncHTTPTransport] = {}
 
+    @override
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         # A caller that has put an address in place of the name has already asked whether the name needs a proxy.
         proxy = None if request.extensions.get("direct") else proxy_for(request.url)
@@ -37,6 +39,7 @@ class Transport(httpx2.AsyncBaseTransport):
             self._routes[route] = _pool(*route)
         return await self._routes[route].handle_async_request(request)
 
+    @override
     async def aclose(self) -> None:
         while self._routes:
             await self._routes.popitem()[1].aclose()

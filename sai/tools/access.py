@@ -54,51 +54,92 @@ class HostQuestions:
             question.cancel()
 
 
+class _Network(NamedTuple):
+    """How much of the network a command needs."""
+
+    whole: bool
+    by_name: bool
+    """It needs some hosts, and the proxy asks about each."""
+    new_hosts: Sequence[Address]
+    """Those that it names, and that no setting allows yet."""
+    is_settled: bool
+    """The settings already allow all that it is known to need."""
+    is_for_a_script: bool
+    """Only the model says so. That is the one sign of a script that installs, such as `make setup`."""
+
+
 async def authorize(
     command: str, wishes: Wishes, confined: bool, policy: Policy, gate: Gate, ask: Callable[[Address], bool]
 ) -> Access:
-    """Raises Refused. `ask` decides about each further host that the command tries."""
-    found = assess(command)
-    if wishes.background and (found.git or found.destroys or found.packages):
-        raise ToolError("A background job cannot change the project or .git; run this in the foreground.")
-    hosts = [*found.hosts, *map(_address, wishes.hosts)]
-    # Models add network=true to `pip install` by habit, and that needs no more than its index.
-    whole_network = found.whole_network or (wishes.network and not found.network)
-    by_name = not whole_network and (found.network or bool(hosts))
-    # A script that installs, such as `make setup`, can be told only by the model's asking for the network.
-    is_script = (whole_network or by_name) and not found.network
-    access = Access(
-        write=gate.may_edit and not wishes.background and (bool(found.acting) or not confined),
-        network=whole_network,
-        git=found.git,
-        packages=not wishes.background and (found.packages or is_script),
-        caches=wishes.background and gate.may_edit,
-        programs=bool(found.acting),
-    )
-    allowed = policy.grants.addresses("hosts")
-    new_hosts = [host for host in hosts if not any(each.covers(host) or each == host.as_named() for each in allowed)]
-    is_settled = by_name and bool(allowed) and not (new_hosts or found.indexes or found.packages)
-    if is_settled:
-        access = access._replace(packages=False)
+    """What the command may have, once the gate has agreed to whatever is risky. Raises Refused.
 
-    reasons = ["can destroy work"] if found.destroys else []
-    if not confined:
-        unseen = ", and what it changes cannot be reviewed or undone" if wishes.background else _UNCOPIED
-        reasons.append(f"runs with no sandbox, so it can do all that you can{unseen}")
-    else:
-        reasons += [_by_name(found, new_hosts)] if by_name and not is_settled else []
-        reasons += _beyond_the_sandbox(access, policy)
-    was_seen = False
-    if reasons:
-        names = _names(command, found, confined, is_script and not is_settled)
+    `confined` says that there is a sandbox. `ask` decides about each further host that the command tries.
+    """
+    found = assess(command)
+    if wishes.background and _has_other_risks(found):
+        raise ToolError("A background job cannot change the project or .git; run this in the foreground.")
+    allowed = policy.grants.addresses("hosts")
+    network = _network_for(found, wishes, allowed)
+    access = _access_for(found, wishes, network, confined, gate.may_edit)
+
+    agreed_hosts: Sequence[Address] = ()
+    if reasons := _reasons_to_ask(found, wishes, network, access, confined, policy):
+        names = _names(command, found, confined, network.is_for_a_script)
         description = f"run `{command}`, which {'; '.join(reasons)}"
         request = ApprovalRequest("command", description, names=names, destroys=found.destroys)
         # A rule names a command. Only a person who reads the line has agreed to the hosts in it.
-        was_seen = not gate.rights.cover(request)
+        if not gate.rights.cover(request):
+            agreed_hosts = network.new_hosts
         await gate.require(request)
-    if confined and (by_name or (allowed and access.programs and not whole_network)):
-        return access._replace(reach=Reach(new_hosts if was_seen else (), found.indexes, ask))
+
+    may_use_allowed_hosts = bool(allowed) and access.programs and not network.whole
+    if confined and (network.by_name or may_use_allowed_hosts):
+        return access._replace(reach=Reach(agreed_hosts, found.indexes, ask))
     return access
+
+
+def _has_other_risks(found: Assessment) -> bool:
+    """Risks besides the network."""
+    return found.git or found.destroys or found.packages
+
+
+def _network_for(found: Assessment, wishes: Wishes, allowed: Sequence[Address]) -> _Network:
+    hosts = [*found.hosts, *map(_address, wishes.hosts)]
+    new_hosts = [host for host in hosts if not _is_among(host, allowed)]
+    # Models add network=true to `pip install` by habit, and that needs no more than its index.
+    whole = found.whole_network or (wishes.network and not found.network)
+    by_name = not whole and (found.network or bool(hosts))
+    needs_more = new_hosts or found.indexes or found.packages
+    is_settled = by_name and bool(allowed) and not needs_more
+    is_for_a_script = (whole or by_name) and not (found.network or is_settled)
+    return _Network(whole, by_name, new_hosts, is_settled, is_for_a_script)
+
+
+def _is_among(host: Address, allowed: Sequence[Address]) -> bool:
+    return any(each.covers(host) or each == host.as_named() for each in allowed)
+
+
+def _access_for(found: Assessment, wishes: Wishes, network: _Network, confined: bool, may_edit: bool) -> Access:
+    access = Access(network=network.whole, git=found.git, programs=bool(found.acting))
+    if wishes.background:
+        return access._replace(write=False, packages=False, caches=may_edit)
+    may_write = access.programs or not confined
+    return access._replace(write=may_edit and may_write, packages=found.packages or network.is_for_a_script)
+
+
+def _reasons_to_ask(
+    found: Assessment, wishes: Wishes, network: _Network, access: Access, confined: bool, policy: Policy
+) -> list[str]:
+    """Why someone must agree. Each reason continues the sentence "run `...`, which"."""
+    reasons = []
+    if found.destroys:
+        reasons.append("can destroy work")
+    if not confined:
+        unseen = ", and what it changes cannot be reviewed or undone" if wishes.background else _UNCOPIED
+        return [*reasons, f"runs with no sandbox, so it can do all that you can{unseen}"]
+    if network.by_name and not network.is_settled:
+        reasons.append(_by_name(found, network.new_hosts))
+    return reasons + _beyond_the_sandbox(access, policy)
 
 
 def _address(text: str) -> Address:
@@ -130,5 +171,5 @@ def _names(command: str, found: Assessment, confined: bool, is_script: bool) -> 
     names = (found.acting if confined else found.parts) or found.parts or [command]
     if not (confined and is_script):
         return names
-    form = "network: {}" if found.git or found.destroys or found.packages else "{} (network)"
+    form = "network: {}" if _has_other_risks(found) else "{} (network)"
     return [form.format(name) for name in names]

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from sai.core.errors import ToolError
-from sai.core.messages import Json, ToolSpec
+from sai.core.messages import Json, ToolSpec, table_or_empty
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -42,16 +42,16 @@ def parse(text: str) -> Json:
 def fit(arguments: Json, spec: ToolSpec) -> Json:
     """Check names and top-level types, forgiving what small models do: null for absent, and "5" for 5."""
     properties: Json = spec.parameters.get("properties", {})
-    required = spec.parameters.get("required", ())
     if isinstance(spec, RemoteSpec):
         return _passed_on(arguments, properties)
+    required = spec.parameters.get("required", ())
     kept = {name: value for name, value in arguments.items() if value is not None or name in required}
-    closed = not spec.parameters.get("additionalProperties", not properties)
     problems = [f"`{name}` is missing" for name in required if name not in kept]
-    problems += [f"`{name}` is unknown" for name in kept if closed and name not in properties]
+    takes_any_name = spec.parameters.get("additionalProperties", not properties)
+    if not takes_any_name:
+        problems += [f"`{name}` is unknown" for name in kept if name not in properties]
     for name, value in kept.items():
-        kind = properties[name].get("type") if isinstance(properties.get(name), dict) else None
-        if isinstance(kind, str) and kind in _TYPES and type(value) not in _TYPES[kind]:
+        if kind := _missed_type(value, properties.get(name)):
             kept[name] = _converted(value, kind)
             if type(kept[name]) not in _TYPES[kind]:
                 problems.append(f"`{name}` must be of type {kind}")
@@ -60,13 +60,21 @@ def fit(arguments: Json, spec: ToolSpec) -> Json:
     return kept
 
 
+def _missed_type(value: Any, schema: Any) -> str | None:
+    """The one type that the schema asks for, if the value is not of it."""
+    kind = table_or_empty(schema).get("type")
+    if isinstance(kind, str) and kind in _TYPES and type(value) not in _TYPES[kind]:
+        return kind
+    return None
+
+
 def _passed_on(arguments: Json, properties: Json) -> Json:
     """All of them as they are, except for a slip that the property's one type rules out."""
     passed: Json = {}
     for name, value in arguments.items():
         schema = properties.get(name, {})
-        kind = schema.get("type")
-        if not isinstance(kind, str) or kind not in _TYPES or type(value) in _TYPES[kind]:
+        kind = _missed_type(value, schema)
+        if not kind:
             passed[name] = value
         elif value is not None:
             converted = _converted(value, kind)
@@ -81,6 +89,8 @@ def _converted(value: Any, kind: str) -> Any:
         return str(value)
     if kind == "integer" and isinstance(value, float) and value.is_integer():
         return int(value)
+    if kind == "boolean" and isinstance(value, str):
+        return {"true": True, "false": False}.get(value.strip().lower(), value)
     with suppress(TypeError, ValueError, RecursionError):
-        return json.loads(value.lower() if kind == "boolean" and isinstance(value, str) else value)
+        return json.loads(value)
     return value

@@ -34,7 +34,10 @@ class ToolOutput(NamedTuple):
 
 
 class Tool:
-    """`run` gets arguments that fit `spec` at the top level, and raises ToolError to tell the model what is wrong."""
+    """Something that the model can call.
+
+    `run` gets arguments that fit `spec` at the top level, and raises ToolError to tell the model what is wrong.
+    """
 
     def __init__(
         self,

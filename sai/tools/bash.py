@@ -34,12 +34,20 @@ _SPEC = ToolSpec(
 
 def bash_tool(workspace: Workspace, sandbox: Sandbox) -> Tool:
     """The tool for one conversation."""
-    told: set[str] = set()
+    return Tool(_SPEC, _Bash(workspace, sandbox).run)
 
-    async def run(arguments: Json, context: ToolContext) -> ToolOutput:
+
+class _Bash:
+    def __init__(self, workspace: Workspace, sandbox: Sandbox) -> None:
+        self._workspace = workspace
+        self._sandbox = sandbox
+        self._told: set[str] = set()
+        """The obstacles that the user has heard of."""
+
+    async def run(self, arguments: Json, context: ToolContext) -> ToolOutput:
         from sai.tools.access import HostQuestions, Wishes, authorize
 
-        command = arguments["command"]
+        command, sandbox = arguments["command"], self._sandbox
         timeout = min(arguments.get("timeout") or DEFAULT_SECONDS, MAX_SECONDS)
         if not command.strip() or not timeout > 0:
             raise ToolError("Give a command, and a timeout above 0 seconds or none.")
@@ -55,40 +63,40 @@ def bash_tool(workspace: Workspace, sandbox: Sandbox) -> Tool:
             access = await authorize(command, wishes, sandbox.enabled, sandbox.policy, context.gate, questions.ask)
             if wishes.background:
                 return await jobs.start(sandbox, command, access, context)
-            outcome, after = await in_the_foreground(command, access, timeout, context)
-        notes = [*await explain(outcome, context), *await jobs.publish(sandbox, context)]
+            outcome, after = await self._in_the_foreground(command, access, timeout, context)
+        notes = [*await self._explain(outcome, context), *await jobs.publish(sandbox, context)]
         parts = (outcome.output.rstrip(), _status(outcome, timeout), outcome.hint, *notes, after.text)
         text = "\n".join(filter(None, parts))
         return ToolOutput(text or "(no output)", bool(outcome.exit_code) or after.is_error, after.diff)
 
-    async def in_the_foreground(
-        command: str, access: Access, timeout: float, context: ToolContext
+    async def _in_the_foreground(
+        self, command: str, access: Access, timeout: float, context: ToolContext
     ) -> tuple[Outcome, ToolOutput]:
         async def progress(text: str) -> None:
             await context.emit(ToolProgress(context.call_id, text))
 
         async def start(granted: Access) -> Outcome:
-            return await (context.run_command or sandbox.run)(command, granted, timeout, progress, OUTPUT_LIMIT)
+            run = context.run_command or self._sandbox.run
+            return await run(command, granted, timeout, progress, OUTPUT_LIMIT)
 
-        if access.write or (workspace.held and workspace.held.everything):
+        held = self._workspace.held
+        if access.write or (held and held.everything):
             from sai.tools.reviewing import run_and_review
 
-            return await run_and_review(workspace, command, access, sandbox.mounts_views, start, context)
+            return await run_and_review(self._workspace, command, access, self._sandbox.mounts_views, start, context)
         outcome = await start(access)
         if access.programs:
-            return outcome, await _record_refused_write(command, outcome, workspace, context)
+            return outcome, await _record_refused_write(command, outcome, self._workspace, context)
         return outcome, ToolOutput("")
 
-    async def explain(outcome: Outcome, context: ToolContext) -> list[str]:
+    async def _explain(self, outcome: Outcome, context: ToolContext) -> list[str]:
         """Where the sandbox is why a command failed, the user hears of it once, and the model each time."""
-        sure = [str(each) for each in await sandbox.obstacles(outcome) if each.decides]
+        sure = [str(each) for each in await self._sandbox.obstacles(outcome) if each.decides]
         for text in sure:
-            if text not in told:
-                told.add(text)
+            if text not in self._told:
+                self._told.add(text)
                 await context.emit(Notice("warning", f"A command was hindered, because {text}"))
         return [f"Only the user can mend this, and has been told: {text}." for text in sure]
-
-    return Tool(_SPEC, run)
 
 
 async def _record_refused_write(

@@ -9,7 +9,7 @@ from sai.workspace.workspace import Workspace
 
 
 def refuse_to_write_marks(workspace: Workspace, arguments: Json) -> None:
-    """For a call of `edit` or `write`."""
+    """Raise ToolError if a call of `edit` or `write` would put the mark into a file that has a secret."""
     if not any(MARK in str(arguments.get(name, "")) for name in ("content", "new")):
         return
     text = ""

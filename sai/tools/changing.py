@@ -59,11 +59,12 @@ async def _apply(workspace: Workspace, path: str, old: bytes | None, data: bytes
         raise ToolError(f"{path} is marked read-only. If it is meant to change, run `chmod u+w` on it first.")
     change = between(path, old, data)
     diff = await in_thread(change.diff)
-    request = request_for(f"{'create' if old is None else 'edit'} {path}", [change], diff)
+    verb, done = ("create", "Created") if old is None else ("edit", "Edited")
+    request = request_for(f"{verb} {path}", [change], diff)
     # An attempt's changes pass the gate together, on their way to the project.
     is_held = workspace.held and context.gate.may_edit
     decision = Decision(True) if is_held else await context.gate.require(request)
-    said = f"{'Created' if old is None else 'Edited'} {path}"
+    said = f"{done} {path}"
     if (hunks := chosen_hunks([change], decision).get(change)) is not None:
         if not hunks:
             raise Refused(f"The user accepted no part of the change to {path}. Do not retry it.")

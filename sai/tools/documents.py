@@ -36,6 +36,8 @@ async def passages_for(documents: Documents, question: str, limit_chars: int, em
 
 
 def documents_tool(documents: Documents) -> Tool:
+    """The tool `search_documents`."""
+
     async def run(arguments: Json, context: ToolContext) -> ToolOutput:
         try:
             passages = await documents.search(arguments["query"])

@@ -23,6 +23,8 @@ MAX_IMAGE_BYTES = 3_750_000
 
 
 def file_tools(workspace: Workspace) -> list[Tool]:
+    """The tools `read`, `edit` and `write`, for this workspace."""
+
     async def read(arguments: Json, context: ToolContext) -> ToolOutput:
         return await in_thread(_read, workspace, arguments["path"], arguments.get("offset"), arguments.get("limit"))
 
@@ -57,14 +59,21 @@ def _read(workspace: Workspace, path: str, offset: int | None, limit: int | None
         if len(data) > MAX_IMAGE_BYTES:
             raise ToolError(f"{path} is over {MAX_IMAGE_BYTES:,} bytes, too large to show; scale it down first")
         return ToolOutput(f"Image {path}", images=(Image(media_type, base64.b64encode(data).decode()),))
+    return _read_text(workspace, path, data, offset or 0, limit or 0)
+
+
+def _read_text(workspace: Workspace, path: str, data: bytes, offset: int, limit: int) -> ToolOutput:
+    """As many of the wanted lines as fit. A long file that was asked for whole comes with its outline."""
     text = text_of(data)
     if text is None:
         raise ToolError(f"{path} is a binary file of {len(data):,} bytes; inspect it with a command")
     lines = split_lines(with_lf(notebooks.render(text) if path.endswith(".ipynb") else text))
-    start = max(len(lines) + offset, 0) if offset and offset < 0 else (offset or 1) - 1
+    # An offset counts from 1, or if negative from the end.
+    start = max(len(lines) + offset, 0) if offset < 0 else max(offset - 1, 0)
     if lines and start >= len(lines):
         raise ToolError(f"{path} has only {len(lines)} lines")
-    page = _page(lines[start : start + limit if limit and limit > 0 else None])
+    wanted = lines[start : start + limit] if limit > 0 else lines[start:]
+    page = _page(wanted)
     stop = start + len(page)
     shown = "".join(page)
     workspace.seen.note_read(path, data, None if page == lines else shown)

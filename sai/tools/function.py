@@ -35,7 +35,7 @@ class _Untitled(GenerateJsonSchema):
 
 
 class FunctionTool(Tool, Generic[P, R]):
-    """Still callable as the function that it wraps."""
+    """A typed function as a tool. It can still be called as the function that it wraps."""
 
     def __init__(self, function: Callable[P, R], name: str | None, ask: bool, parallel: bool, replay: Replay) -> None:
         declared = function.func if isinstance(function, functools.partial) else function

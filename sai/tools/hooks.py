@@ -21,13 +21,15 @@ MAX_OUTPUT = 4000
 
 
 class Hooks:
-    """Hooks run outside the sandbox, in the project, with the event as JSON on standard input."""
+    """The user's hooks. They run outside the sandbox, in the project, with the event as JSON on standard input."""
 
     def __init__(self, commands: Mapping[str, Sequence[str]], workspace: Workspace) -> None:
         self.commands = commands
         self.workspace = workspace
 
     def around(self, tool: Tool) -> Tool:
+        """The tool, with the hooks `before_tool` and `after_tool` around each call."""
+
         async def run(arguments: Json, context: ToolContext) -> ToolOutput:
             event = {"tool": tool.spec.name, "arguments": arguments}
             if objection := await self._run("before_tool", event):
@@ -40,6 +42,7 @@ class Hooks:
         return Tool(tool.spec, run, tool.parallel)
 
     async def at_end(self, answer: str, stop_reason: str, emit: Emit) -> None:
+        """Run the `end` hooks. A failure is only a warning."""
         changed = [change.path for change in self.workspace.changes()]
         if failure := await self._run("end", {"answer": answer, "stop_reason": stop_reason, "changed_files": changed}):
             await emit(Notice("warning", f"The end hook failed: {failure}"))

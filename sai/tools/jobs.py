@@ -22,7 +22,7 @@ _MOST_PORTS = 4
 
 
 async def start(sandbox: Sandbox, command: str, access: Access, context: ToolContext) -> ToolOutput:
-    """Waits a moment, so that a server is listening by the next command and a failure to start is seen."""
+    """Start a background job. It waits a moment, so that a server is up by the next command, or is seen to fail."""
     number = await sandbox.start_job(command.rstrip().removesuffix("&"), access)
     job, routes = sandbox.jobs[number], sandbox.routes
     # Where the user may want to open the server, it is worth waiting longer for its port.

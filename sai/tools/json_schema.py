@@ -13,6 +13,7 @@ from sai.core.messages import Json
 
 
 def validator_for(schema: Json) -> jsonschema.protocols.Validator:
+    """A validator for the schema. Raises ConfigError if it is invalid, or has a reference that cannot work."""
     validator = jsonschema.validators.validator_for(schema)
     registry: Registry[Any] = Registry()  # Without one, jsonschema would fetch a `$ref` that is a URL.
     try:

@@ -12,7 +12,11 @@ from sai.workspace.tree import Tree
 MAX_FILE_BYTES = 50_000_000
 WIDTH = 240
 # An escape, a class, a group's opening or one character; then what repeats it.
-_TOKEN = r"(?s)(\\.|\[\^?\]?(?:\\.|[^\]])*\]|\(\?:|.)((?:[*+?]|\{[\d,]*\})*)"
+_TOKEN = r"""(?sx)
+    ( \\. | \[ \^? \]? (?: \\. | [^\]] )* \] | \(\?: | . )  # \d, [^a-z], (?: or x
+    ( (?: [*+?] | \{[\d,]*\} )* )                           # +? or {2,3}
+"""
+# A token that stands for one printable ASCII character, such as x or \.
 _LITERAL = r"(?=[ -~]+\Z)(?:\\\W|[^\\.^$\[(])"
 
 Found = list[tuple[str, int, list[tuple[int, str]]]]
@@ -20,11 +24,14 @@ Found = list[tuple[str, int, list[tuple[int, str]]]]
 
 
 class OverBudget(Exception):
-    pass
+    """The search could take too long for a thread, which cannot be stopped."""
 
 
 def matches(root: str, pattern: str, paths: list[str], limit: int, budget: float = float("inf")) -> Found:
-    """With the text of `limit` lines in all. `budget` is in bytes read, and steps that `re` might take at worst."""
+    """The matches in these files, with the text of `limit` lines in all.
+
+    `budget` counts bytes read, and the steps that `re` might take at worst. Past it, OverBudget is raised.
+    """
     tree, regex, (scale, power) = Tree(Path(root)), re.compile(pattern), _worst_case(pattern)
     flags = re.ASCII | regex.flags & re.IGNORECASE
     has_needle = re.compile("|".join(map(re.escape, needles(pattern))), flags).search
@@ -62,17 +69,27 @@ def needles(pattern: str) -> list[str]:
 
 
 def _group_needles(tokens: Iterator[tuple[str, str]]) -> list[str]:
-    """Takes tokens up to the end of the group. Each branch gives the choice whose shortest text is longest."""
-    branches, run = [[[""]]], ""
+    """The needles of one group, whose tokens are taken up to its closing bracket.
+
+    Each branch of the group has several candidates: a run of plain characters, or the needles of an inner group.
+    """
+    branches: list[list[list[str]]] = [[[""]]]
+    run = ""
     for atom, repeat in tokens:
         if atom == ")":
-            branches = [[[""]]] if repeat else branches
+            if repeat:  # The group may not occur at all.
+                return [""]
             break
-        run = run + atom[-1] if atom != "|" and not repeat and re.fullmatch(_LITERAL, atom) else ""
+        is_plain = atom != "|" and not repeat and re.fullmatch(_LITERAL, atom)
+        run = run + atom[-1] if is_plain else ""
         if atom == "|":
             branches.append([])
         branches[-1].append(_group_needles(tokens) if atom[0] == "(" else [run])
-    return [text for choices in branches for text in max(choices, key=lambda texts: min(map(len, texts)))]
+    return [text for candidates in branches for text in max(candidates, key=_shortest_length)]
+
+
+def _shortest_length(texts: list[str]) -> int:
+    return min(map(len, texts))
 
 
 def _worst_case(pattern: str) -> tuple[int, int]:
@@ -91,4 +108,5 @@ def _around(match: re.Match[str]) -> str:
 
 
 def main() -> None:
+    """Run `matches` on the JSON arguments in standard input, and print the result as JSON."""
     json.dump(matches(*json.load(sys.stdin.buffer)), sys.stdout)

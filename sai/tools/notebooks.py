@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from sai.core.errors import ToolError
@@ -26,25 +27,32 @@ def render(text: str) -> str:
 
 
 def replace_in_cells(text: str, old: str, new: str, everywhere: bool) -> str:
-    """Text that is in no cell is looked for in the JSON, which must stay valid."""
+    """Like `replace`, within a notebook's cells. Text that is in no cell is looked for in the JSON."""
     if render(text) == text:
         return replace(text, old, new, everywhere)
-    sources = _sources(text)
-    exact = any(old in "".join(source) for _, _, source in sources)
-    edits = {}
-    for number, (start, stop, source) in enumerate(sources, 1):
-        try:
-            if not exact or old in "".join(source):
-                edits[number] = start, stop, replace("".join(source), old, new, everywhere)
-        except NoMatch:
-            continue
+    edits = _edited_cells(text, old, new, everywhere)
     if len(edits) > 1 and not everywhere:
         raise ToolError(f"`old` is in cells {', '.join(map(str, edits))}; include more context, or set all")
     for start, stop, edited in reversed(edits.values()):
         text = text[:start] + _like(text[start:stop], edited) + text[stop:]
-    if not edits and render(text := replace(text, old, new, everywhere)) == text:
+    if edits:
+        return text
+    text = replace(text, old, new, everywhere)
+    if render(text) == text:
         raise ToolError("that would leave the notebook invalid; edit the text of one cell at a time")
     return text
+
+
+def _edited_cells(text: str, old: str, new: str, everywhere: bool) -> dict[int, tuple[int, int, str]]:
+    """By the number of each cell that holds `old`: where its source lies in the JSON, and its new text."""
+    cells = [(start, stop, "".join(source)) for start, stop, source in _sources(text)]
+    has_exact_match = any(old in source for _, _, source in cells)
+    edits = {}
+    for number, (start, stop, source) in enumerate(cells, 1):
+        if old in source or not has_exact_match:
+            with suppress(NoMatch):
+                edits[number] = start, stop, replace(source, old, new, everywhere)
+    return edits
 
 
 def _output(output: Any) -> str:

@@ -17,6 +17,7 @@ _ODD_SPACES = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 _TOKEN = re.compile(r"\s+|\w+|.")
 
 Replacement = tuple[int, int, str]
+"""Where a match starts and stops, and the text to put there."""
 
 
 class NoMatch(ToolError):
@@ -24,10 +25,12 @@ class NoMatch(ToolError):
 
 
 def replace(text: str, old: str, new: str, everywhere: bool = False) -> str:
-    """`text` has its own line ends. Whitespace may differ from `old` if nothing matches exactly; words may not."""
+    """`text` with `old` replaced by `new`, in its own line ends. Raises ToolError unless there is one match.
+
+    If nothing matches exactly, whitespace may differ from `old`; words may not. `everywhere` allows several matches.
+    """
     plain, old, new = with_lf(text), old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
-    found = [(at, at + len(old), new) for at in _occurrences(plain, old)]
-    found = found or list(_loose_matches(plain, old, new)) or list(_matches_but_for_odd_spaces(plain, old, new))
+    found = _matches(plain, old, new)
     if not found:
         raise NoMatch(_nearest(plain, old))
     if len(found) > 1 and not everywhere:
@@ -44,9 +47,24 @@ def replace(text: str, old: str, new: str, everywhere: bool = False) -> str:
     return "".join([*pieces, text[done:]])
 
 
+def _matches(text: str, old: str, new: str) -> list[Replacement]:
+    """The matches of the strictest kind that has any."""
+    for find in (_exact_matches, _loose_matches, _matches_but_for_odd_spaces):
+        if found := list(find(text, old, new)):
+            return found
+    return []
+
+
+def _exact_matches(text: str, old: str, new: str) -> Iterator[Replacement]:
+    for at in _occurrences(text, old):
+        yield at, at + len(old), new
+
+
 def rewrite(text: str, new: str) -> str:
     """`new`, with the line ends that `text` has."""
-    return _with_ends(new.replace("\r\n", "\n"), text, _usual_end(text)) if re.search("[\r\n]", text) else new
+    if not re.search("[\r\n]", text):
+        return new
+    return _with_ends(new.replace("\r\n", "\n"), text, _usual_end(text))
 
 
 def _usual_end(text: str) -> str:

@@ -113,8 +113,14 @@ class _Review:
             await self._settle([], changes, set(work.everything), [])
             return ToolOutput("\n".join(self.notes), is_error=True)
 
+        return await self._apply(diffs, chosen, forbidden, unkept)
+
+    async def _apply(
+        self, diffs: dict[Change, str], chosen: dict[Change, set[int]], forbidden: set[Change], unkept: list[str]
+    ) -> ToolOutput:
+        """`diffs` has each change that was asked about, and `chosen` the hunks of those not accepted whole."""
         parts = [_part_of(change, hunks) for change, hunks in chosen.items() if hunks]
-        accepted = [change for change in changes if change not in chosen]
+        accepted = [change for change in diffs if change not in chosen]
         refused = [change for change, hunks in chosen.items() if not hunks]
         made = await self._settle(accepted, refused, {*forbidden, *chosen}, unkept)
         shown = [diffs[change] for change in made]
@@ -155,16 +161,15 @@ class _Review:
         work = self.work
         links = "" if work.stage.in_place else about_hard_links(self.workspace.tree, kept)
         outcome = await self.workspace.writer.settle(work, all_refused, unkept)
-        installed = [each for each in work.changes("packages") if each not in all_refused and not each.before]
-        if new := [change for change in installed if change.after and change.after.packages]:
-            await self._warn(f"New packages, which undo takes away: {_named(new)}")
+        await self._tell_of_new_packages(all_refused)
         missed = {*outcome.conflicts, *outcome.uncovered, *outcome.failed}
         if work.stage.in_place:
             self._say("Changed", kept)
             self._say("Reverted", [change for change in refused if change.path not in missed])
             self._say("Could not revert", [change for change in refused if change.path in missed])
             return kept
-        self._say("Changed", [change for change in kept if change.path not in missed])
+        made = [change for change in kept if change.path not in missed]
+        self._say("Changed", made)
         self._say("Not applied", refused)
         await self._warn(links)
         await self._tell_of_clashes(outcome.conflicts)
@@ -173,7 +178,12 @@ class _Review:
             await self._warn(f"Could not write {_listed(failed)}: {outcome.failed.get(failed[0], 'it is gone')}.", True)
         if work.was_offered:
             await self._warn("What git did to the repository stays. `sai redo` applies the files that go with it.")
-        return [change for change in kept if change.path not in missed]
+        return made
+
+    async def _tell_of_new_packages(self, refused: Collection[Change]) -> None:
+        created = [each for each in self.work.changes("packages") if each not in refused and not each.before]
+        if new := [change for change in created if change.after and change.after.packages]:
+            await self._warn(f"New packages, which undo takes away: {_named(new)}")
 
     async def _tell_of_clashes(self, paths: list[str]) -> None:
         if named := self.work.worth_naming(paths):

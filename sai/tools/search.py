@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from sai.core.errors import ToolError
 from sai.core.messages import Json, ToolSpec
+from sai.core.paths import trusted_program
 from sai.core.text import counted
 from sai.core.threads import in_thread
 from sai.tools.base import Tool, ToolContext, ToolOutput, object_schema
@@ -41,6 +42,8 @@ _POSIX_CLASSES = {
 
 
 def search_tool(workspace: Workspace) -> Tool:
+    """The tool `search`, for this workspace."""
+
     async def search(arguments: Json, context: ToolContext) -> ToolOutput:
         path = workspace.resolve(arguments.get("path") or ".")
         if not workspace.mode_of(path):
@@ -122,10 +125,16 @@ async def _matches(workspace: Workspace, pattern: str, files: list[str]) -> str:
         found = await _find(workspace.root, pattern, [path for path, _, _ in found if path not in strays])
     if held:
         found = sorted([*found, *await _find_in_held(workspace, pattern, sorted(held))], key=lambda each: each[0])
+    return _listing(found)
+
+
+def _listing(found: "Found") -> str:
     lines, unshown = [], []
     for path, count, shown in found:
-        lines += [path, *(f"{number}:{text}" for number, text in shown)] if shown else []
-        unshown += [(path, count - len(shown))] if count > len(shown) else []
+        if shown:
+            lines += [path, *(f"{number}:{text}" for number, text in shown)]
+        if count > len(shown):
+            unshown.append((path, count - len(shown)))
     if unshown:
         where = ", ".join(f"{path} ({count})" for path, count in unshown[:20]) + ", …" * (len(unshown) > 20)
         total = sum(count for _, count in unshown)
@@ -163,7 +172,10 @@ async def _candidates(root: Path, pattern: str, files: list[str]) -> list[str]:
     from sai.tools.matching import needles
 
     texts = needles(pattern)
-    if len(files) <= FEW_FILES or not all(texts) or not (ripgrep := _ripgrep(root)):
+    if len(files) <= FEW_FILES or not all(texts):
+        return files
+    ripgrep = trusted_program("rg", root)  # It runs outside the sandbox.
+    if not ripgrep:
         return files
     gaps = ("", r"\x00", r"\x00" * 3)  # as in UTF-8 and single-byte encodings, UTF-16, and UTF-32
     wanted = "|".join(gap.join(rf"\x{ord(each):02x}" for each in text) for text in texts for gap in gaps)
@@ -176,16 +188,6 @@ async def _candidates(root: Path, pattern: str, files: list[str]) -> list[str]:
             return files
         found += [os.fsdecode(path[2:]) for path in output.split(b"\0")[:-1]]
     return sorted(found)
-
-
-def _ripgrep(root: Path) -> str | None:
-    """Never one that a command could have put in the project: it would run outside the sandbox."""
-    for folder in map(Path, os.get_exec_path()):
-        program = folder / "rg"
-        if folder.is_absolute() and os.access(program, os.X_OK):  # noqa: SIM102
-            if not any(each.resolve().is_relative_to(root) for each in (program, *program.parents)):
-                return str(program)
-    return None
 
 
 def _batches(files: list[str]) -> Iterator[list[str]]:

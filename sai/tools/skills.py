@@ -24,6 +24,8 @@ PAGE = 30_000
 
 
 class Skill(NamedTuple):
+    """A folder with a SKILL.md. One that is `in_project` is read with the same care as the project's other files."""
+
     folder: Path
     description: str
     in_project: bool
@@ -39,7 +41,8 @@ def find_skills(policy: Policy | None) -> dict[str, Skill]:
     for home, bounds in homes:
         for main in sorted(home.glob(f"skills/*/{MAIN}")):
             name = one_line(main.parent.name)
-            if name not in skills and len(skills) < MAX_SKILLS and (bounds is None or in_bounds(main, bounds)):
+            may_be_read = bounds is None or in_bounds(main, bounds)
+            if may_be_read and name not in skills and len(skills) < MAX_SKILLS:
                 skills[name] = _skill(main, bounds is not None)
     return skills
 
@@ -76,20 +79,30 @@ def _skill(main: Path, in_project: bool) -> Skill:
 
 def load(skill: Skill, file: str, policy: Policy) -> str:
     """The text of one of a skill's files. Its main one is followed by the names of the others."""
-    path = skill.folder / file
-    try:
-        text = read_guarded(path) if "\0" not in file and _belongs(path, skill, policy) else None
-    except ConfigError as error:
-        raise ToolError(str(error)) from None
-    if text is not None and "\0" in text:
-        raise ToolError(f"{file} is not text.")
+    text = _text_of(skill, file, policy)
     if text is not None and file != MAIN:
         return text
     others = ", ".join(islice(_other_files(skill, policy), MAX_LISTED))
     if text is None:
         raise ToolError(f"The skill has no file {file}. Besides {MAIN} it has: {others or 'none'}")
+    if not others:
+        return text
     where = f" (in {skill.folder.relative_to(policy.root)})" if skill.in_project else ""
-    return text + (f"\n\nIts other files{where}: {others}" if others else "")
+    return f"{text}\n\nIts other files{where}: {others}"
+
+
+def _text_of(skill: Skill, file: str, policy: Policy) -> str | None:
+    """None if the skill has no such file."""
+    path = skill.folder / file
+    if "\0" in file or not _belongs(path, skill, policy):
+        return None
+    try:
+        text = read_guarded(path)
+    except ConfigError as error:
+        raise ToolError(str(error)) from None
+    if text and "\0" in text:
+        raise ToolError(f"{file} is not text.")
+    return text
 
 
 def _belongs(path: Path, skill: Skill, policy: Policy) -> bool:

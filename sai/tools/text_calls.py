@@ -1,15 +1,20 @@
 """Tool calls that a model wrote as text."""
 
 import json
-import os
 import re
 from collections.abc import Collection
 
 from sai.core.errors import ToolError
-from sai.core.messages import Call, Json
+from sai.core.messages import Call, Json, new_call_id
 from sai.tools.arguments import parse
 
-_TAGGED = r"(?ms)(?:^|(?<=>))[ \t]*<tool_(?:call|response)>(.*?)(?:</tool_(?:call|response)>|\Z)"
+_TAGGED = r"""(?msx)
+    (?: ^ | (?<=>) ) [ \t]*  # <tool_call>{"name": "read", ...}</tool_call>, whose end may be missing
+    <tool_(?:call|response)> (.*?) (?: </tool_(?:call|response)> | \Z )
+"""
+_ON_ITS_OWN_LINES = r"""(?mx)
+    ^ \{ \s* "name" (?s:.*?) \} [ \t]* (?= \n\n | \n?\Z )  # {"name": "read", ...}, up to the end of a paragraph
+"""
 _QWEN_CALL = r"(?s)<function=([\w.-]+)>(.*?)</function>"
 # Qwen often drops the opening <tool_call>, and sometimes the line break before it too.
 _QWEN_ENDING = r"""(?sx)
@@ -21,7 +26,8 @@ _ILLUSTRATION = r"(?i)\b(example|e\.g|instance|such as|like|would|could|might|fo
 
 
 def new_call(name: str, arguments: Json) -> Call:
-    return Call(f"call_{os.urandom(8).hex()}", name, json.dumps(arguments, ensure_ascii=False))
+    """A call of the tool `name`, with an id of its own."""
+    return Call(new_call_id(), name, json.dumps(arguments, ensure_ascii=False))
 
 
 def recover(text: str, tools: Collection[str], at_work: bool) -> tuple[str, list[Call]]:
@@ -32,23 +38,51 @@ def recover(text: str, tools: Collection[str], at_work: bool) -> tuple[str, list
     """
     if "name" not in text and "<function=" not in text:  # spares most replies the patterns below
         return text, []
-    if whole := _calls(re.sub(r"\A```\w*\n(.*)```\Z", r"\1", text.strip(), flags=re.DOTALL), tools):
-        return "", whole
-    tags = [tag for tag in re.finditer(_TAGGED, text) if not _is_quoted(text[: tag.start()])]
-    if tagged := [call for tag in tags for call in _calls(tag[1], tools)]:
-        return text[: tags[0].start()].strip(), tagged
-    if "</function>" in text and (ending := re.search(_QWEN_ENDING, text)):
-        before = text[: ending.start()]
-        if not _is_quoted(before) and (untagged := _calls(ending[0], tools)):
-            return before.strip(), untagged
-    first, _, rest = text.strip().partition("\n\n")
-    if (opening := _calls(first.strip("()"), tools)) and not re.search(_ILLUSTRATION, rest[:300]):
-        return "", opening  # What follows is the model's guess at the result.
-    if at_work and (line := re.search(r'(?m)^\{\s*"name"(?s:.*?)\}[ \t]*(?=\n\n|\n?\Z)', text)):
-        before = text[: line.start()].strip()
-        if re.search(_ANNOUNCEMENT, before[-300:]) and not _is_quoted(before) and (found := _calls(line[0], tools)):
-            return before, found
+    finders = [_as_the_whole_reply, _in_tags, _in_qwens_ending, _as_the_opening]
+    if at_work:
+        finders.append(_after_an_announcement)
+    for find in finders:
+        prose, calls = find(text, tools)
+        if calls:
+            return prose, calls
     return text, []
+
+
+def _as_the_whole_reply(text: str, tools: Collection[str]) -> tuple[str, list[Call]]:
+    unfenced = re.sub(r"(?s)\A```\w*\n(.*)```\Z", r"\1", text.strip())
+    return "", _calls(unfenced, tools)
+
+
+def _in_tags(text: str, tools: Collection[str]) -> tuple[str, list[Call]]:
+    tags = [tag for tag in re.finditer(_TAGGED, text) if not _is_quoted(text[: tag.start()])]
+    if not tags:
+        return text, []
+    return text[: tags[0].start()].strip(), [call for tag in tags for call in _calls(tag[1], tools)]
+
+
+def _in_qwens_ending(text: str, tools: Collection[str]) -> tuple[str, list[Call]]:
+    ending = "</function>" in text and re.search(_QWEN_ENDING, text)
+    if not ending or _is_quoted(text[: ending.start()]):
+        return text, []
+    return text[: ending.start()].strip(), _calls(ending[0], tools)
+
+
+def _as_the_opening(text: str, tools: Collection[str]) -> tuple[str, list[Call]]:
+    """What follows the first paragraph is dropped, since it is the model's guess at the result."""
+    first, _, rest = text.strip().partition("\n\n")
+    if re.search(_ILLUSTRATION, rest[:300]):
+        return text, []
+    return "", _calls(first.strip("()"), tools)
+
+
+def _after_an_announcement(text: str, tools: Collection[str]) -> tuple[str, list[Call]]:
+    line = re.search(_ON_ITS_OWN_LINES, text)
+    if not line:
+        return text, []
+    before = text[: line.start()].strip()
+    if not re.search(_ANNOUNCEMENT, before[-300:]) or _is_quoted(before):
+        return text, []
+    return before, _calls(line[0], tools)
 
 
 def _is_quoted(before: str) -> bool:
@@ -72,8 +106,9 @@ def _calls(text: str, tools: Collection[str]) -> list[Call]:
         return _qwen_calls(text, tools)
     if not (text.startswith(("{", "[")) and text.endswith(("}", "]")) and "name" in text):
         return []
+    as_list = text if text.startswith("[") else f"[{text}]"
     try:
-        entries = parse(f'{{"calls": {text if text.startswith("[") else f"[{text}]"}}}')["calls"]
+        entries = parse(f'{{"calls": {as_list}}}')["calls"]
         functions = [entry.get("function", entry) for entry in entries]
         given = [(each["name"], each.get("arguments", each.get("parameters"))) for each in functions]
         if all(name in tools and isinstance(arguments, dict | str) for name, arguments in given):

@@ -1,7 +1,7 @@
 """Running the calls of one reply."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from sai.core.errors import ConfigError, LimitReached, SafetyStop, SaiError, ToolError
@@ -14,6 +14,8 @@ _CUT_OFF = "Not run: your reply reached the output limit inside this call. Do it
 
 
 class Toolbox:
+    """The tools of one request. `specs` are those that the model is told of."""
+
     def __init__(self, tools: Sequence[Tool], context: ToolContext) -> None:
         self.tools = by_name(tools)
         self.specs = [tool.spec for tool in tools if tool.listed]
@@ -23,12 +25,19 @@ class Toolbox:
         """Answer each call, recording each result as it ends. Neighbours that only read run together."""
         results: list[Message] = []
         cut = calls[-1] if cut_off and calls else None
-        for parallel, neighbours in groupby(
-            calls, lambda call: call.name in self.tools and self.tools[call.name].parallel
-        ):
-            for batch in [list(neighbours)] if parallel else [[call] for call in neighbours]:
-                results += await self._run_together(batch, cut, record)
+        for batch in self._batches(calls):
+            results += await self._run_together(batch, cut, record)
         return results
+
+    def _batches(self, calls: Sequence[Call]) -> Iterator[list[Call]]:
+        for only_read, neighbours in groupby(calls, self._only_reads):
+            if only_read:
+                yield list(neighbours)
+            else:
+                yield from ([call] for call in neighbours)
+
+    def _only_reads(self, call: Call) -> bool:
+        return call.name in self.tools and self.tools[call.name].parallel
 
     async def _run_together(
         self, batch: list[Call], cut: Call | None, record: Callable[[Message], None]
@@ -68,6 +77,7 @@ class Toolbox:
 
 
 def by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
+    """The tools by their names. Raises ConfigError if two share one."""
     named: dict[str, Tool] = {}
     for tool in tools:
         if named.setdefault(tool.spec.name, tool) is not tool:

@@ -11,6 +11,7 @@ from sai.core.messages import Json
 
 
 def explain(error: pydantic.ValidationError) -> str:
+    """pydantic's first ten complaints, on one line."""
     return "; ".join(f"{'.'.join(map(str, each['loc'])) or 'value'}: {each['msg']}" for each in error.errors()[:10])
 
 
@@ -33,6 +34,7 @@ class OutputShape:
 
     @property
     def instruction(self) -> str:
+        """What tells the model to answer in this shape."""
         return f"Your final reply must be only JSON that fits this schema: {json.dumps(self.schema)}"
 
     def read(self, answer: str) -> Any:

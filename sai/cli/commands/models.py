@@ -9,7 +9,7 @@ from sai.cli.options import ModelOptions, Text, settings_from
 from sai.config.models import provider_in
 from sai.core.errors import ConfigError
 from sai.core.text import one_line
-from sai.llm.endpoint import endpoint_for
+from sai.llm.clouds.choice import endpoint_for
 from sai.llm.keys import find_key
 from sai.llm.listing import info_in, listed_models
 

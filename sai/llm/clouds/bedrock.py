@@ -10,6 +10,8 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import quote
 
+from typing_extensions import override
+
 from sai.core.errors import ConfigError
 from sai.core.messages import Json
 from sai.core.text import one_line
@@ -37,6 +39,7 @@ class Bedrock(Endpoint):
         if is_signed:
             self.credentials = Signature(provider)
 
+    @override
     async def route(self, wire: Wire, fields: Json) -> tuple[str, Json]:
         if wire.name != "messages":
             return self.path_of(f"openai/v1/{wire.path}"), fields
@@ -44,6 +47,7 @@ class Bedrock(Endpoint):
         path = f"model/{quote(wire.model, safe=':')}/invoke-with-response-stream"
         return self.path_of(path), {"anthropic_version": ANTHROPIC_VERSION} | kept
 
+    @override
     def decoder(self, wire: Wire) -> Decoder:
         return EventStream() if wire.name == "messages" else wire.decoder()
 
@@ -56,13 +60,16 @@ class Signature(Credentials):
         self._found: Any = None
         self._lock = threading.Lock()
 
+    @override
     async def headers(self, url: str, content: bytes) -> dict[str, str]:
         return await in_thread(self._sign, url, content)
 
     @property
+    @override
     def remedy(self) -> str:
         return f"check that your AWS identity may invoke this model in {self._provider.region}, or sign in again"
 
+    @override
     def renew(self, refused: str) -> bool:
         """botocore renews a role's credentials, but does not notice that a tool has rewritten ~/.aws/credentials."""
         self._found = None
@@ -92,7 +99,7 @@ class Signature(Credentials):
         raise ConfigError("no AWS credentials; run `aws login`, or set AWS_PROFILE or AWS_BEARER_TOKEN_BEDROCK")
 
 
-class EventStream:
+class EventStream(Decoder):
     """Amazon's framing. Each frame holds one of Anthropic's events in base64, or an exception."""
 
     def __init__(self) -> None:
@@ -100,6 +107,7 @@ class EventStream:
 
         self._frames = EventStreamBuffer()
 
+    @override
     def feed(self, data: bytes) -> Iterator[Any]:
         from botocore.eventstream import ParserError
 
@@ -115,6 +123,7 @@ class EventStream:
         except ParserError as error:
             raise ValueError(error) from None
 
+    @override
     def close(self) -> Iterator[Any]:
         return iter(())
 

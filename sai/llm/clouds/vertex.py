@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
+from typing_extensions import override
+
 from sai.core.errors import ConfigError, ModelError
 from sai.core.messages import Json
 from sai.core.text import one_line
@@ -35,6 +37,7 @@ class Vertex(Endpoint):
         if key is None and provider.uses_cloud_credentials:
             self.credentials = DefaultCredentials()
 
+    @override
     async def route(self, wire: Wire, fields: Json) -> tuple[str, Json]:
         place = f"projects/{quote(await self._project(), safe=':')}/locations/{self.provider.region}"
         if wire.name == "messages":
@@ -66,13 +69,16 @@ class DefaultCredentials(Credentials):
         self._found: Any = None
         self._lock = threading.Lock()
 
+    @override
     async def headers(self, url: str, content: bytes) -> dict[str, str]:
         return await in_thread(self._authorise)
 
     @property
+    @override
     def remedy(self) -> str:
         return "check that your Google identity has the role Vertex AI User in this project, or sign in again"
 
+    @override
     def renew(self, refused: str) -> bool:
         if refused == self.secret:
             self._found = None

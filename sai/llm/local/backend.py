@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, TypeVar
 
+from typing_extensions import override
+
 from sai.core.errors import ConfigError, ModelError
 from sai.core.events import Emit, Notice
 from sai.core.messages import Json, Message, Prompt, Reply
@@ -28,6 +30,8 @@ Report = Callable[[str], None]
 
 
 class Local(Backend):
+    """The backend of `LLM.local`. The model is downloaded and loaded at the first request."""
+
     def __init__(self, model: str) -> None:
         if not (find_spec("torch") and find_spec("transformers")):
             raise ConfigError(
@@ -40,12 +44,14 @@ class Local(Backend):
         # One thread, so that replies take turns with the one cache and torch keeps one pool of workers.
         self._worker = ThreadPoolExecutor(1)
 
+    @override
     async def describe(self) -> ModelInfo:
         if self._engine:
             return self._engine.info
         size = re.search(r"\b(\d+(?:\.\d+)?)([MB])\b", self._model.upper())
         return ModelInfo(parameters=round(float(size[1]) * {"M": 1e6, "B": 1e9}[size[2]]) if size else None)
 
+    @override
     async def send(self, prompt: Prompt, tuning: Tuning, emit: Emit) -> Reply:
         transcript, draft = self._history.transcript(prompt.messages), Draft()
         messages = [{"role": "system", "content": prompt.system}] * bool(prompt.system) + transcript.items

@@ -110,6 +110,7 @@ class Int8Linear(torch.nn.Module):  # type: ignore[misc]
         self._packed = torch.ops.quantized.linear_prepack(weight, None)
 
     def forward(self, inputs: Any) -> Any:
+        """The layer's outputs, in float32."""
         # The kernel has one scale for all its input, so each token is first brought to the same size.
         mixed = _mixed(inputs, self._rotation)
         size = _largest(mixed)

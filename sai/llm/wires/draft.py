@@ -1,26 +1,27 @@
 """A reply as it arrives, whatever the wire format."""
 
 import json
-import os
 from collections.abc import Container, Sequence
 from itertools import groupby
 from typing import Any, Literal
 
 from sai.core.events import Emit, Reasoning, Text
-from sai.core.messages import Call, Json, Message, Reply, Thought, Usage
+from sai.core.messages import Call, Json, Message, Reply, Thought, Usage, new_call_id
 from sai.llm.keys import masked
 
 Kind = type[Text] | type[Reasoning]
 
 
 class DraftCall:
+    """A tool call as it arrives. `pieces` are the parts of its arguments so far."""
+
     def __init__(self, id: Any = "", name: Any = "") -> None:
         self.id = str(id or "")
         self.name = str(name or "")
         self.pieces: list[str] = []
 
     def add(self, arguments: Any) -> None:
-        """Some servers send an object where its JSON text belongs, and some open with `{}` as a placeholder."""
+        """Add to the arguments. Some servers send an object in place of text, and some open with a placeholder `{}`."""
         if arguments:
             if self.pieces == ["{}"]:
                 self.pieces.clear()
@@ -33,6 +34,7 @@ class Draft:
     def __init__(self, secrets: Sequence[str] = ()) -> None:
         self.calls: list[DraftCall] = []
         self.replay: Json = {}
+        """What the provider wants sent back with this reply, such as signed reasoning."""
         self.usage = Usage()
         self.cache_writes = 0
         self.cost: float | None = None
@@ -41,23 +43,27 @@ class Draft:
         self.whole = False
         """The server said that the reply is over."""
         self.closed = False
-        """And that nothing more follows."""
+        """The server said that nothing more follows, not even the usage."""
         self._secrets = secrets
         self._fresh: list[tuple[Kind, str]] = []
         self._shown: dict[Kind, list[str]] = {Text: [], Reasoning: []}
         self._held: dict[Kind, str] = {Text: "", Reasoning: ""}
         self._state: Literal["start", "thinking", "after", "answer"] = "start"
         self._undecided = ""
+        """Text that may yet turn out to be part of a `<think>` tag."""
 
     def say(self, text: str | None) -> None:
+        """Add to the answer."""
         if text:
-            self._fresh.append((Text, text + ""))  # Adding fails here, within the reader, on what is not text.
+            self._fresh.append((Text, text + ""))  # What is not text fails here, where it counts as malformed.
 
     def think(self, text: str | None) -> None:
+        """Add to the reasoning."""
         if text:
             self._fresh.append((Reasoning, text + ""))
 
     def count(self, input_tokens: Any, output_tokens: Any, cached: Any, written: Any) -> None:
+        """Take the server's counts of tokens. `cached` were read from its cache, and `written` put into it."""
         read, wrote, reused, self.cache_writes = (
             min(max(int(number or 0), 0), 10**12) for number in (input_tokens, output_tokens, cached, written)
         )
@@ -69,6 +75,7 @@ class Draft:
             self.cost = cost
 
     async def flush(self, emit: Emit, last: bool = False) -> None:
+        """Emit the text that has arrived. Until the `last` time, what may be half a tag or a secret is held back."""
         fresh, self._fresh = self._fresh, []
         for kind, group in groupby(fresh, lambda piece: piece[0]):
             text = "".join(piece for _, piece in group)
@@ -80,22 +87,29 @@ class Draft:
             await self._show(Text, self._undecided if self._state == "start" else "", emit, last)
 
     def reply(self, origin: str, taken_ids: Container[str]) -> Reply:
+        """The finished reply of the model `origin`. A call whose id is missing or taken gets a new one."""
         calls: dict[str, Call] = {}
         for call in self.calls:
             id = masked(call.id, self._secrets)
             if not id or id in calls or id in taken_ids:
-                id = f"call_{os.urandom(8).hex()}"
-            # Arguments that were cut to nothing must not pass for a call without any.
-            arguments = _joined(call.pieces).strip()
-            arguments = "{}" if arguments in ("", "null") and not self.cut else arguments
-            calls[id] = Call(id, masked(call.name, self._secrets), masked(arguments, self._secrets))
+                id = new_call_id()
+            calls[id] = Call(id, masked(call.name, self._secrets), masked(self._arguments(call), self._secrets))
+        message = Message("assistant", _joined(self._shown[Text]), tuple(calls.values()), thought=self._thought(origin))
+        if self.cut:
+            return Reply(message, "length", origin, self.usage, self.cost)
+        return Reply(message, "tool_calls" if calls else "stop", origin, self.usage, self.cost)
+
+    def _arguments(self, call: DraftCall) -> str:
+        arguments = _joined(call.pieces).strip()
+        # Arguments that were cut to nothing must not pass for a call without any.
+        has_none = arguments in ("", "null") and not self.cut
+        return "{}" if has_none else arguments
+
+    def _thought(self, origin: str) -> Thought | None:
         reasoning = _joined(self._shown[Reasoning])
-        replay = json.loads(masked(json.dumps(self.replay), self._secrets)) if self.replay else None
-        thought = Thought(origin, reasoning, replay) if reasoning or replay else None
-        message = Message("assistant", _joined(self._shown[Text]), tuple(calls.values()), thought=thought)
-        return Reply(
-            message, "length" if self.cut else "tool_calls" if calls else "stop", origin, self.usage, self.cost
-        )
+        if self.replay:
+            return Thought(origin, reasoning, json.loads(masked(json.dumps(self.replay), self._secrets)))
+        return Thought(origin, reasoning, None) if reasoning else None
 
     def _split(self, text: str) -> list[tuple[Kind, str]]:
         """Only a reply that opens with `<think>` is split: further on, the tag is something the model is quoting."""

@@ -17,7 +17,7 @@ REMEMBERED = 8
 
 
 def dumps(value: Any) -> bytes:
-    """Providers refuse lone surrogates, which undecodable file names and output bring in."""
+    """Compact JSON. Lone surrogates, which undecodable file names bring in, are replaced: providers refuse them."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
@@ -25,16 +25,20 @@ class Transcript(NamedTuple):
     """`source` in a wire format: as `items`, and as `data`, their JSON with a comma before each."""
 
     seed: int
+    """The checksum of the system prompt and tools."""
     checksum: int
     """Of everything so far, the system prompt and tools included."""
     source: list[Message]
     items: list[Json]
     data: bytes = b""
     ids: frozenset[str] = frozenset()
+    """The call ids that it uses."""
     characters: int = 0
 
 
 class History:
+    """Encodes conversations for one model, named `origin`. `encode` gives the items of one turn."""
+
     def __init__(
         self, origin: str, encode: Callable[[list[Message]], Iterable[Json]], id_pattern: str = ANY_ID
     ) -> None:
@@ -85,22 +89,38 @@ def repair(turn: list[Message], ids: set[str], id_pattern: str) -> list[Message]
     """
     repaired: list[Message] = []
     if turn[0].role == "assistant":
-        unclaimed = [message for message in turn if message.role == "tool"]
-        calls, results = [], []
-        for call in turn[0].calls:
-            result = next((each for each in unclaimed if each.call_id == call.id), None)
-            if result:
-                unclaimed.remove(result)
-            result = result or Message("tool", NO_RESULT, is_error=True)
-            calls.append(_valid_call(call, ids, id_pattern))
-            results.append(result._replace(call_id=calls[-1].id, content=result.content or "(no output)"))
-        content = turn[0].content if turn[0].content.strip() else "" if calls else NO_REPLY
-        repaired = [turn[0]._replace(content=content, calls=tuple(calls)), *results]
+        results = [message for message in turn if message.role == "tool"]
+        repaired += _with_results(turn[0], results, ids, id_pattern)
     if said := [message for message in turn if message.role == "user"]:
-        text = "\n\n".join(message.content for message in said if message.content.strip())
-        images = tuple(image for message in said for image in message.images)
-        repaired.append(Message("user", text or "(no text)", images=images))
+        repaired.append(_as_one(said))
     return repaired
+
+
+def _with_results(reply: Message, unclaimed: list[Message], ids: set[str], id_pattern: str) -> list[Message]:
+    """The reply, and then one result for each of its calls."""
+    calls, results = [], []
+    for call in reply.calls:
+        result = _claim(unclaimed, call)
+        valid = _valid_call(call, ids, id_pattern)
+        calls.append(valid)
+        results.append(result._replace(call_id=valid.id, content=result.content or "(no output)"))
+    if not reply.content.strip():
+        reply = reply._replace(content="" if calls else NO_REPLY)
+    return [reply._replace(calls=tuple(calls)), *results]
+
+
+def _claim(unclaimed: list[Message], call: Call) -> Message:
+    """Take the call's result out of the list. A call that has none was interrupted."""
+    for at, result in enumerate(unclaimed):
+        if result.call_id == call.id:
+            return unclaimed.pop(at)
+    return Message("tool", NO_RESULT, is_error=True)
+
+
+def _as_one(said: list[Message]) -> Message:
+    text = "\n\n".join(message.content for message in said if message.content.strip())
+    images = tuple(image for message in said for image in message.images)
+    return Message("user", text or "(no text)", images=images)
 
 
 def _valid_call(call: Call, ids: set[str], id_pattern: str) -> Call:

@@ -6,36 +6,41 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import ClassVar
 
+from typing_extensions import override
+
 from sai.core.errors import ModelError
 from sai.core.messages import Json, Message, Prompt
 from sai.llm.backend import Tuning
 from sai.llm.faults import safety_stop, schema_not_met
 from sai.llm.wires.draft import Draft, DraftCall
 from sai.llm.wires.schemas import closed, parameters
-from sai.llm.wires.wire import CACHE, Wire, in_order, present
+from sai.llm.wires.wire import CACHE, Reader, Wire, in_order, present
 
 DEFAULT_LIMIT = 32_000
-_BUDGETED_MODELS = r"claude-(3|\w+-4(-[015])?([-@]\d{8})?(-v\d:\d)?$)"
+_BUDGETED_MODELS = r"""(?x)
+    claude-3
+    | claude-\w+-4 (-[015])? ([-@]\d{8})? (-v\d:\d)? $  # claude-haiku-4-5, with Vertex's date or Bedrock's version
+"""
 """They think within a budget of tokens. Later models refuse one and take an effort."""
 _BUDGETS = {"low": 2048, "medium": 8192}
 
 
 class Messages(Wire):
+    """Anthropic's Messages, as Anthropic, Bedrock, Vertex AI and gateways serve it."""
+
     name = "messages"
     path = "messages"
     extras: ClassVar = {"output_config.format": "output_(config|format)|schema"}
 
     @property
+    @override
     def marks_cache(self) -> bool:
         return "no_cache_marks" not in self.provider.quirks
 
+    @override
     def fields(self, prompt: Prompt, tuning: Tuning) -> Json:
         limit, schema = tuning.max_tokens or DEFAULT_LIMIT, self.output_schema(prompt)
-        effort = {"none": None, "minimal": "low"}.get(tuning.effort or "none", tuning.effort)
-        thinking: Json = {"type": "adaptive", "display": "summarized"} if effort else {}
-        if effort and re.search(_BUDGETED_MODELS, self.model):
-            budget, effort = max(min(_BUDGETS.get(effort, 16_384), limit // 2), 1024), None
-            thinking = {"type": "enabled", "budget_tokens": budget} if budget < limit else {}
+        thinking, effort = self._thinking(tuning.effort, limit)
         # One mark keeps the tools and system prompt cached through a compaction; the other follows the last turn.
         system = present(type="text", text=prompt.system, cache_control=CACHE if self.marks_cache else None)
         return present(
@@ -53,6 +58,7 @@ class Messages(Wire):
             stop_sequences=[stop for stop in prompt.stop if stop.strip()],
         )
 
+    @override
     def encode(self, turn: list[Message]) -> Iterator[Json]:
         answer: list[Json] = []
         for message in turn:
@@ -67,8 +73,22 @@ class Messages(Wire):
         if answer:
             yield {"role": "user", "content": answer}
 
+    @override
     def reader(self, draft: Draft) -> "MessagesReader":
         return MessagesReader(draft)
+
+    def _thinking(self, effort: str | None, limit: int) -> tuple[Json, str | None]:
+        """The request's `thinking`, and its `effort` if this model takes one."""
+        if not effort or effort == "none":
+            return {}, None
+        if effort == "minimal":
+            effort = "low"
+        if not re.search(_BUDGETED_MODELS, self.model):
+            return {"type": "adaptive", "display": "summarized"}, effort
+        budget = max(min(_BUDGETS.get(effort, 16_384), limit // 2), 1024)
+        if budget >= limit:  # The smallest budget would leave no room for an answer.
+            return {}, None
+        return {"type": "enabled", "budget_tokens": budget}, None
 
 
 def _blocks(message: Message) -> list[Json]:
@@ -78,14 +98,15 @@ def _blocks(message: Message) -> list[Json]:
 
 def _assistant(message: Message) -> Iterator[Json]:
     for part, call in in_order(message):
-        yield (
-            {"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)}
-            if call
-            else part
-        )
+        if call:
+            yield {"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)}
+        else:
+            yield part
 
 
-class MessagesReader:
+class MessagesReader(Reader):
+    """Reads a Messages reply into a draft."""
+
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._blocks: dict[int, Json] = {}
@@ -93,6 +114,7 @@ class MessagesReader:
         self._calls: dict[int, DraftCall] = {}
         self._usage: Json = {}
 
+    @override
     def read(self, event: Json) -> None:
         kind = event.get("type")
         if event.get("amazon-bedrock-guardrailAction") == "INTERVENED":

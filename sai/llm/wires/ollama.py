@@ -4,22 +4,27 @@ import json
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
+from typing_extensions import override
+
 from sai.core.messages import Json, Message, Prompt
 from sai.llm.backend import Tuning
 from sai.llm.wires.chat import function_tools, system_message
 from sai.llm.wires.draft import Draft, DraftCall
 from sai.llm.wires.history import ANY_ID
-from sai.llm.wires.wire import Wire, present
+from sai.llm.wires.wire import Decoder, Reader, Wire, present
 
 _THINKING: dict[str, str | bool] = {"none": False, "minimal": "low"}
 
 
 class Ollama(Wire):
+    """Ollama's `/api/chat`."""
+
     name = "ollama"
     path = "/api/chat"
     extras: ClassVar = {"format": "format|schema|grammar"}
     id_pattern = ANY_ID
 
+    @override
     def fields(self, prompt: Prompt, tuning: Tuning) -> Json:
         options = present(
             temperature=tuning.temperature, top_p=tuning.top_p, num_predict=tuning.max_tokens, stop=list(prompt.stop)
@@ -33,9 +38,11 @@ class Ollama(Wire):
             shift=False,
         )
 
+    @override
     def opening(self, prompt: Prompt) -> list[Json]:
         return system_message(prompt)
 
+    @override
     def encode(self, turn: list[Message]) -> Iterator[Json]:
         names = {call.id: call.name for call in turn[0].calls}
         for message in turn:
@@ -51,19 +58,22 @@ class Ollama(Wire):
                 tool_name=names.get(message.call_id),
             )
 
+    @override
     def decoder(self) -> "JsonLines":
         return JsonLines()
 
+    @override
     def reader(self, draft: Draft) -> "OllamaReader":
         return OllamaReader(draft)
 
 
-class JsonLines:
+class JsonLines(Decoder):
     """One JSON event on each line."""
 
     def __init__(self) -> None:
         self._unread: list[bytes] = []
 
+    @override
     def feed(self, data: bytes) -> Iterator[Any]:
         whole, newline, rest = data.rpartition(b"\n")
         if newline:
@@ -71,14 +81,18 @@ class JsonLines:
             yield from (json.loads(line.decode(errors="replace")) for line in lines if line.strip())
         self._unread.append(rest)
 
+    @override
     def close(self) -> Iterator[Any]:
         return self.feed(b"\n")
 
 
-class OllamaReader:
+class OllamaReader(Reader):
+    """Reads Ollama's reply into a draft."""
+
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
 
+    @override
     def read(self, event: Json) -> None:
         draft, message = self._draft, event.get("message") or {}
         draft.think(message.get("thinking"))

@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
+from typing_extensions import override
+
 from sai.core.messages import Json, Message, Prompt
 from sai.llm.backend import Tuning
 from sai.llm.faults import safety_stop
 from sai.llm.wires.draft import Draft, DraftCall
 from sai.llm.wires.schemas import parameters
-from sai.llm.wires.wire import Wire, data_url, in_order, present
+from sai.llm.wires.wire import Reader, Wire, data_url, in_order, present
 
 
 class Responses(Wire):
+    """OpenAI's Responses."""
+
     name = "responses"
     path = "responses"
     history_field = "input"
@@ -22,6 +26,7 @@ class Responses(Wire):
         "prompt_cache_key": "prompt_cache_key",
     }
 
+    @override
     def fields(self, prompt: Prompt, tuning: Tuning) -> Json:
         schema = self.output_schema(prompt)
         specs = (tool._replace(parameters=parameters(tool, self.provider)) for tool in prompt.tools)
@@ -38,6 +43,7 @@ class Responses(Wire):
             text=schema and {"format": {"type": "json_schema", "name": "output", "schema": schema, "strict": False}},
         )
 
+    @override
     def encode(self, turn: list[Message]) -> Iterator[Json]:
         for message in turn:
             if message.role == "assistant":
@@ -47,6 +53,7 @@ class Responses(Wire):
             else:
                 yield {"role": "user", "content": _content(message)}
 
+    @override
     def reader(self, draft: Draft) -> "ResponsesReader":
         return ResponsesReader(draft)
 
@@ -76,13 +83,16 @@ def _assistant(message: Message) -> list[Json]:
     return items
 
 
-class ResponsesReader:
+class ResponsesReader(Reader):
+    """Reads a Responses reply into a draft."""
+
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._parts: list[Json] = []
         self._streamed: set[str] = set()
         self._calls: dict[str, DraftCall] = {}
 
+    @override
     def read(self, event: Json) -> None:
         kind = event.get("type", "").removeprefix("response.")
         if kind == "output_text.delta":
@@ -131,18 +141,25 @@ class ResponsesReader:
         self._parts.append(part)
 
     def _end(self, response: Json) -> None:
-        draft, usage = self._draft, response.get("usage") or {}
-        for item in () if self._parts else response.get("output") or ():
-            self._item(item)
+        if not self._parts:  # Nothing was streamed, so the items are only here.
+            for item in response.get("output") or ():
+                self._item(item)
         reason = (response.get("incomplete_details") or {}).get("reason")
         if reason == "content_filter":
             raise safety_stop(reason)
-        draft.whole = draft.closed = True
-        draft.cut = bool(reason) or response.get("status") == "incomplete"
+        self._draft.whole = self._draft.closed = True
+        self._draft.cut = bool(reason) or response.get("status") == "incomplete"
+        self._count(response.get("usage") or {})
+        self._keep_for_replay()
+
+    def _count(self, usage: Json) -> None:
         details = usage.get("input_tokens_details") or {}
         cached, written = details.get("cached_tokens"), details.get("cache_write_tokens")
-        draft.count(usage.get("input_tokens"), usage.get("output_tokens"), cached, written)
-        draft.charge(usage.get("cost"))
+        self._draft.count(usage.get("input_tokens"), usage.get("output_tokens"), cached, written)
+        self._draft.charge(usage.get("cost"))
+
+    def _keep_for_replay(self) -> None:
+        """Reasoning can go back only encrypted. The order of the parts matters only with that, or with a phase."""
         parts = [part for part in self._parts if part.get("type") in ("text", "call") or "encrypted_content" in part]
         if any("encrypted_content" in part or "phase" in part for part in parts):
-            draft.replay["parts"] = parts
+            self._draft.replay["parts"] = parts

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from sai.core.messages import Json, ToolSpec
+from sai.core.messages import Json, ToolSpec, table_or_empty
 from sai.llm.providers import Provider
 
 _CHOICES = ("oneOf", "anyOf", "allOf")
@@ -14,6 +14,7 @@ _NOT_PLAIN = ("$schema", "examples", "discriminator", "exclusiveMinimum", "exclu
 
 
 def parameters(tool: ToolSpec, provider: Provider) -> Json:
+    """The schema of a tool's parameters, as this provider takes it."""
     schema = object_at_root(tool.parameters)
     return _rewritten(schema, _plain) if "plain_schemas" in provider.quirks else schema
 
@@ -22,29 +23,40 @@ def object_at_root(schema: Json) -> Json:
     """Providers want a plain object, so the properties of any alternatives move up into it, and become optional."""
     properties: Json = {}
     for name, each in _alternative_properties(schema, schema, 0):
-        known = properties.setdefault(name, each)
-        if known != each and each not in known.get("anyOf", ()):
-            properties[name] = {"anyOf": [*(known["anyOf"] if known.keys() == {"anyOf"} else [known]), each]}
+        properties[name] = _either(properties.get(name, each), each)
     kept = {key: value for key, value in schema.items() if key not in (*_CHOICES, "$ref")}
     return kept | {"type": "object", "properties": properties | schema.get("properties", {})}
 
 
+def _either(known: Json, other: Json) -> Json:
+    """A schema that allows what either of these does."""
+    if other == known or other in known.get("anyOf", ()):
+        return known
+    choices = known["anyOf"] if known.keys() == {"anyOf"} else [known]
+    return {"anyOf": [*choices, other]}
+
+
 def _alternative_properties(schema: Json, root: Json, depth: int) -> Iterator[tuple[str, Json]]:
+    """The name and schema of each property of each alternative."""
+    if depth >= _DEEPEST:
+        return
+    for branch in map(table_or_empty, _branches(schema, root)):
+        for name, each in table_or_empty(branch.get("properties")).items():
+            yield name, table_or_empty(each)
+        yield from _alternative_properties(branch, root, depth + 1)
+
+
+def _branches(schema: Json, root: Json) -> Iterator[Any]:
     """A branch is often a reference, as pydantic and zod write a union of models."""
-    branches = [branch for key in _CHOICES if isinstance(schema.get(key), list) for branch in schema[key]]
+    for key in _CHOICES:
+        if isinstance(schema.get(key), list):
+            yield from schema[key]
     if found := re.fullmatch(r"#/(\$defs|definitions)/(.+)", str(schema.get("$ref"))):
-        definitions = root.get(found[1])
-        branches.append(definitions.get(found[2]) if isinstance(definitions, dict) else None)
-    for branch in branches if depth < _DEEPEST else ():
-        if isinstance(branch, dict):
-            own = branch.get("properties")
-            for name, each in own.items() if isinstance(own, dict) else ():
-                yield name, each if isinstance(each, dict) else {}
-            yield from _alternative_properties(branch, root, depth + 1)
+        yield table_or_empty(root.get(found[1])).get(found[2])
 
 
 def closed(schema: Json) -> Json:
-    """Anthropic refuses bounds, and wants every object to rule out further properties."""
+    """The schema as Anthropic takes it: with no bounds, and with every object ruling out further properties."""
     return _rewritten(schema, _closed)
 
 
@@ -54,6 +66,7 @@ def _closed(schema: Json) -> Json:
 
 
 def _plain(schema: Json) -> Json:
+    """One subschema, in the few keywords that Gemini knows."""
     schema = {key: value for key, value in schema.items() if key not in _NOT_PLAIN}
     if "const" in schema:
         schema["enum"] = [schema.pop("const")]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 DONE = object()
+"""Stands for the event `[DONE]`, which is not JSON."""
 
 
 class Events:
@@ -17,6 +18,7 @@ class Events:
         self._lines: list[str] = []
 
     def feed(self, data: bytes) -> Iterator[Any]:
+        """The events that this piece of the body completes."""
         if self._is_document is None:
             if not (data := data.lstrip(b"\xef\xbb\xbf \t\r\n")):
                 return
@@ -29,6 +31,7 @@ class Events:
         self._unread.append(data[end:])
 
     def close(self) -> Iterator[Any]:
+        """The events that the end of the body completes."""
         rest = b"".join(self._unread)
         if self._is_document:
             yield json.loads(rest.decode(errors="replace"))
@@ -38,9 +41,7 @@ class Events:
     def _parse(self, block: bytes) -> Iterator[Any]:
         for line in block.splitlines():
             if not line:
-                if self._lines:
-                    yield self._event("\n".join(self._lines))
-                self._name, self._lines = "", []
+                yield from self._end_of_event()
                 continue
             field, _, value = line.decode(errors="replace").partition(":")
             value = value.strip()
@@ -48,16 +49,25 @@ class Events:
                 self._name = value
             elif field == "error":
                 self._name, self._lines = "error", [value]
-            elif field == "data" and self._lines:
-                self._lines.append(value)
-            elif field == "data" and value and self._name != "ping":
-                # Nearly every event is one line, and some servers leave out the blank one after it.
-                try:
-                    event = DONE if value == "[DONE]" else json.loads(value)
-                except ValueError:
-                    self._lines.append(value)
-                else:
-                    yield {"error": event} if self._name == "error" else event
+            elif field == "data":
+                yield from self._data(value)
 
-    def _event(self, text: str) -> Any:
-        return {"error": text} if self._name == "error" else json.loads(text)
+    def _data(self, value: str) -> Iterator[Any]:
+        """Nearly every event is one line, and some servers leave out the blank one after it. So none is waited for."""
+        if self._lines:
+            self._lines.append(value)
+            return
+        if not value or self._name == "ping":
+            return
+        try:
+            event = DONE if value == "[DONE]" else json.loads(value)
+        except ValueError:  # It goes on in the next line.
+            self._lines.append(value)
+            return
+        yield {"error": event} if self._name == "error" else event
+
+    def _end_of_event(self) -> Iterator[Any]:
+        if self._lines:
+            text = "\n".join(self._lines)
+            yield {"error": text} if self._name == "error" else json.loads(text)
+        self._name, self._lines = "", []

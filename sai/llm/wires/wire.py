@@ -28,6 +28,8 @@ class Decoder(Protocol):
 
 
 class Reader(Protocol):
+    """Fills a draft from the events of one reply."""
+
     def read(self, event: Json) -> None:
         """Take one streamed event, or a whole reply that was not streamed."""
 

@@ -21,7 +21,7 @@ FOUND_IN_FULL, FOUND_BY_NAME = 5, 30
 NAME_WEIGHT = 3
 
 
-def offered(by_server: Mapping[str, Sequence[Tool]]) -> list[Tool]:
+def listed_or_searchable(by_server: Mapping[str, Sequence[Tool]]) -> list[Tool]:
     """The smallest servers' tools as they are, while they fit. The rest are unlisted, behind `mcp_find`."""
     sizes = {name: sum(len(json.dumps(tool.spec)) for tool in tools) for name, tools in by_server.items()}
     listed: list[Tool] = []

@@ -14,7 +14,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
 class OAuth(pydantic.BaseModel):
-    """Needed only where the authorization server does not let sai register itself."""
+    """A server's `oauth` settings. They are needed only where sai cannot register itself."""
 
     client_id: str = ""
     client_secret: str | None = None

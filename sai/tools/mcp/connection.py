@@ -21,7 +21,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from sai import __version__
-from sai.core.messages import Json
+from sai.core.messages import Json, table_or_empty
 from sai.llm import transport
 from sai.tools.mcp.config import Config
 from sai.tools.mcp.sign_in import auth_for, is_signed_in
@@ -48,7 +48,7 @@ _INHERITED = (
 
 
 class Connection:
-    """It has a thread of its own, since the SDK must be entered and left in one task of one loop."""
+    """A running server. It has a thread of its own, since the SDK must be entered and left in one task."""
 
     def __init__(self, config: Config, folder: Path | None) -> None:
         self.tools: list[mcp_types.Tool] = []
@@ -59,12 +59,13 @@ class Connection:
         """Its result is the problem, if there was one."""
         self.started.set_running_or_notify_cancel()
         self.stopping: Future[None] = Future()
+        """Cancelled when the server is to end."""
         self._config = config
         self._folder = folder
         self._log: TextIO = tempfile.TemporaryFile("a+")  # noqa: SIM115 (closed when the thread ends)
         self._log_lock = threading.Lock()
         self._last_words = ""
-        self.thread = threading.Thread(target=self._live, daemon=True)
+        self.thread = threading.Thread(target=self._run, daemon=True)
         self.thread.start()
 
     def ask(self, question: Question[T]) -> asyncio.Future[T]:
@@ -100,7 +101,7 @@ class Connection:
                 self._last_words = (tail.partition("\n")[2] if size > 600 else tail).strip()
         return self._last_words and f"; it wrote: {self._last_words}"
 
-    def _live(self) -> None:
+    def _run(self) -> None:
         problem = "it was closed"
         try:
             asyncio.run(self._serve_until_stopped())
@@ -189,13 +190,15 @@ async def _mend_tool_lists(message: Any, call_next: Any) -> Any:
 
 def _mended(tool: Json) -> Json:
     """Only the parts that sai uses, each in the form that the specification gives it."""
-    schema = _table(tool.get("inputSchema")) | {"type": "object"}
+    schema = table_or_empty(tool.get("inputSchema")) | {"type": "object"}
     if "properties" in schema:
-        schema["properties"] = {name: _table(each) for name, each in _table(schema["properties"]).items()}
+        schema["properties"] = {
+            name: table_or_empty(each) for name, each in table_or_empty(schema["properties"]).items()
+        }
     required = schema.pop("required", None)
     if isinstance(required, list):
         schema["required"] = [name for name in required if isinstance(name, str)]
-    read_only = _table(tool.get("annotations")).get("readOnlyHint") is True
+    read_only = table_or_empty(tool.get("annotations")).get("readOnlyHint") is True
     description = str(tool.get("description") or tool.get("title") or tool["name"])
     return {
         "name": tool["name"],
@@ -203,7 +206,3 @@ def _mended(tool: Json) -> Json:
         "inputSchema": schema,
         "annotations": {"readOnlyHint": read_only},
     }
-
-
-def _table(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}

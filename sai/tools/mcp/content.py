@@ -34,7 +34,7 @@ def output_of(server: str, parts: Iterable[Any]) -> ToolOutput:
             texts.append(part.text)
         elif kind == "resource_link":
             texts.append(" ".join(filter(None, [f"{part.name}: {server}:{part.uri}", part.description])))
-        elif data and inner.mime_type in IMAGE_TYPES and len(data) <= MAX_IMAGE_BASE64 and len(images) < MAX_IMAGES:
+        elif data and _is_usable_image(inner.mime_type, data) and len(images) < MAX_IMAGES:
             images.append(Image(inner.mime_type, data))
         elif kind == "resource":
             texts.append(f"{inner.uri}:\n{_text_of(inner)}")
@@ -76,6 +76,10 @@ class LongOutputs:
         text, end = self._texts[name], offset + MAX_OUTPUT
         more = f'\n[{len(text) - end:,} more characters: {READ_TOOL}("{name}", offset={end})]'
         return text[offset:end] + (more if len(text) > end else "")
+
+
+def _is_usable_image(media_type: str | None, data: str) -> bool:
+    return media_type in IMAGE_TYPES and len(data) <= MAX_IMAGE_BASE64
 
 
 def _text_of(resource: Any) -> str:

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from sai.core.errors import ConfigError
+from sai.core.messages import Image
 from sai.core.text import one_line, paragraphs
 from sai.tools.base import ToolOutput
 from sai.tools.mcp.content import output_of
@@ -39,24 +40,35 @@ class PromptCommand(NamedTuple):
     @property
     def usage(self) -> str:
         """Its arguments, with the optional ones in brackets."""
-        names = (each.name if each.required else f"[{each.name}]" for each in self.prompt.arguments or ())
+        names = (each.name if each.required else f"[{each.name}]" for each in self._declared)
         return one_line(" ".join(names))
 
     async def expanded(self, typed: str) -> ToolOutput:
         """The text and images to send as the user's request."""
         values, rest = self._arguments(typed)
-        if missing := [each.name for each in self.prompt.arguments or () if each.required and each.name not in values]:
-            raise ConfigError(f"{one_line(missing[0])} is missing; write /{self.name} {self.usage}")
+        for argument in self._declared:
+            if argument.required and argument.name not in values:
+                raise ConfigError(f"{one_line(argument.name)} is missing; write /{self.name} {self.usage}")
         result = await self.server.ask(lambda client: client.get_prompt(self.prompt.name, values))
         has_roles = any(message.role != "user" for message in result.messages)
-        parts = [(message.role, output_of(self.server.name, [message.content])) for message in result.messages]
-        texts = [f"{role}: {output.text}" if has_roles and output.text else output.text for role, output in parts]
-        images = tuple(image for _, output in parts for image in output.images)
-        return ToolOutput(paragraphs(*texts, rest) or "See the image." * bool(images), images=images)
+        texts: list[str] = []
+        images: list[Image] = []
+        for message in result.messages:
+            output = output_of(self.server.name, [message.content])
+            texts.append(f"{message.role}: {output.text}" if has_roles and output.text else output.text)
+            images += output.images
+        text = paragraphs(*texts, rest)
+        if images and not text:
+            text = "See the image."
+        return ToolOutput(text, images=tuple(images))
+
+    @property
+    def _declared(self) -> "list[mcp_types.PromptArgument]":
+        return self.prompt.arguments or []
 
     def _arguments(self, typed: str) -> tuple[dict[str, str], str]:
         """The last argument takes all the words that are left. A prompt that has none gets them added to its text."""
-        names = [each.name for each in self.prompt.arguments or ()]
+        names = [each.name for each in self._declared]
         words = list(re.finditer(_WORD, typed))
         values = {word["name"]: _value(word) for word in words if word["name"] in names}
         unnamed = [word for word in words if word["name"] not in names]

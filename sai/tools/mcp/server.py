@@ -23,7 +23,10 @@ _BROKEN = (mcp_types.CONNECTION_CLOSED, mcp_types.INVALID_REQUEST)
 
 
 class Server:
-    """Usable from any event loop. Every failure is a ToolError; after a hang or a death, the next call reconnects."""
+    """One MCP server, usable from any event loop.
+
+    Every failure is a ToolError. After a hang or a death, the next call connects again.
+    """
 
     def __init__(self, name: str, entry: Json, folder: Path | None) -> None:
         self.name = name
@@ -107,7 +110,7 @@ class Server:
             connection.stop()
 
     def wait(self) -> None:
-        """Until it has ended."""
+        """Block until it has ended."""
         for connection in self._connections:
             connection.thread.join(10)
 

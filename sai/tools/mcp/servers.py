@@ -19,7 +19,7 @@ from sai.core.threads import in_thread
 from sai.llm.wires.schemas import object_at_root
 from sai.tools.arguments import RemoteSpec
 from sai.tools.base import Tool, ToolContext, ToolOutput, object_schema
-from sai.tools.mcp import catalog
+from sai.tools.mcp.catalog import listed_or_searchable
 from sai.tools.mcp.content import READ_TOOL, LongOutputs, output_of, result_of
 from sai.tools.mcp.prompts import PromptCommand
 
@@ -34,7 +34,10 @@ NEEDS_SDK = 'MCP servers need mcp 2; in the sai checkout, run pip install ".[mcp
 
 
 class McpServers:
-    """`config` maps names to servers, as under `mcpServers` in .mcp.json. Commands start in `folder`."""
+    """An agent's MCP servers.
+
+    `config` maps names to servers, as under `mcpServers` in .mcp.json. Commands start in `folder`.
+    """
 
     def __init__(self, config: Mapping[str, Json], folder: Path | None = None) -> None:
         self.config = config.get("mcpServers", config)
@@ -72,11 +75,7 @@ class McpServers:
                 self._told.add(self.problems[name])
                 await emit(Notice("warning", f"{self.problems[name]}. Going on without its tools."))
             if name in self.remote_tools and name not in self._tools:
-                taken = {tool.spec.name for tools in self._tools.values() for tool in tools}
-                self._tools[name] = []
-                for remote in sorted(self.remote_tools[name], key=lambda each: each.name):
-                    taken.add(tool_name := _name(name, remote.name, taken))
-                    self._tools[name].append(self._tool(tool_name, server, remote))
+                self._tools[name] = self._tools_of(server)
         return [tool for tools in self._tools.values() for tool in tools]
 
     async def offered(self, emit: Emit, wrap: Callable[[Tool], Tool]) -> list[Tool]:
@@ -88,7 +87,8 @@ class McpServers:
         reader = Tool(
             ToolSpec(READ_TOOL, purpose, object_schema({"name": "string"}, {"offset": "integer"})), self._read
         )
-        return [*catalog.offered({name: list(map(wrap, tools)) for name, tools in self._tools.items()}), wrap(reader)]
+        wrapped = {name: list(map(wrap, tools)) for name, tools in self._tools.items()}
+        return [*listed_or_searchable(wrapped), wrap(reader)]
 
     @property
     def instructions(self) -> str:
@@ -165,6 +165,16 @@ class McpServers:
         rule = _name(name.partition(":")[0], "read_resource", ())
         await context.gate.require(ApprovalRequest("tool", f"read {name}", names=[rule], harmless=True))
         return await self.resource(name)
+
+    def _tools_of(self, server: "Server") -> list[Tool]:
+        """Its tools, under names that no other server's have taken."""
+        taken = {tool.spec.name for tools in self._tools.values() for tool in tools}
+        tools = []
+        for remote in sorted(self.remote_tools[server.name], key=lambda each: each.name):
+            name = _name(server.name, remote.name, taken)
+            taken.add(name)
+            tools.append(self._tool(name, server, remote))
+        return tools
 
     def _tool(self, name: str, server: "Server", remote: "mcp_types.Tool") -> Tool:
         read_only = bool(remote.annotations and remote.annotations.read_only_hint)

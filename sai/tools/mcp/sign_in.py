@@ -18,7 +18,10 @@ SERVICE = "sai-mcp"
 
 
 def is_signed_in(config: Config) -> bool:
-    """Told by an empty file, so that a server which wants no sign-in never makes the keyring ask to be unlocked."""
+    """Whether the user has signed in to this server.
+
+    An empty file tells that, so that a server which wants no sign-in never makes the keyring ask to be unlocked.
+    """
     return bool(config.url and config.oauth) and not config.has_own_key and _marker(config).exists()
 
 
@@ -63,11 +66,12 @@ class KeyringStore:
     """The SDK's `OAuthStore`. A sign-in that is under way matters only to this process, and stays in memory."""
 
     def __init__(self) -> None:
-        self._passing = oauth.InMemoryOAuthStore()
+        self._in_memory = oauth.InMemoryOAuthStore()
 
     async def get(self, key: oauth.StoreKey, /) -> str | None:
+        """The stored value, if there is one."""
         if key.kind != "tokens":
-            return await self._passing.get(key)
+            return await self._in_memory.get(key)
         import keyring
 
         return await in_thread(keyring.get_password, SERVICE, str(key))
@@ -75,8 +79,9 @@ class KeyringStore:
     async def compare_and_set(
         self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
     ) -> bool:
+        """Store `value`, or delete if it is None, provided that `expected` is still there."""
         if key.kind != "tokens":
-            return await self._passing.compare_and_set(key, expected, value, ttl)
+            return await self._in_memory.compare_and_set(key, expected, value, ttl)
         return await in_thread(_swap, str(key), expected, value)
 
 

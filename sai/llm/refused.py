@@ -13,8 +13,8 @@ _REFUSES_REASONING = r"signature|encrypted.content"
 """Signed reasoning is bound to an account, so a new key or a gateway's other upstream cannot read it."""
 
 
-class Unwanted:
-    """Optional fields, images and earlier reasoning."""
+class RefusedParts:
+    """The optional fields, images and earlier reasoning that one server has refused."""
 
     def __init__(self) -> None:
         self._fields: set[str] = set()
