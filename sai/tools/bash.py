@@ -55,7 +55,7 @@ class _Bash:
         if control := re.fullmatch(jobs.CONTROL, command.strip()):
             return await jobs.control(sandbox, control["stop"], context)
         wishes = Wishes(bool(arguments.get("background")), bool(arguments.get("network")), arguments.get("hosts") or ())
-        if workspace.held:
+        if self._workspace.held:
             from sai.tools.holding import refuse_what_cannot_be_held
 
             refuse_what_cannot_be_held(command, wishes.background)

@@ -47,7 +47,7 @@ class Search:
         self.proof = self.proof._replace(statements=len(self._lines(self._wanted)))
         runs = sorted(self.runs, key=self._is_for_another_language)
         for run in runs:
-            if self._unseen and run.seconds > BRIEF_SECONDS and any(runner.selects for runner in run.runners):
+            if self._unseen and run.seconds > BRIEF_SECONDS and any(runner.selects_by for runner in run.runners):
                 await self._run_the_likeliest(run, thorough)
         affordable = [run for run in runs if thorough or run.seconds <= QUICK_SECONDS]
         disturbed = []
