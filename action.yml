@@ -48,9 +48,17 @@ runs:
   using: composite
   # Inputs reach the scripts only as variables, so that no text is ever read as code.
   steps:
+    - name: Find a Python for sai, and leave the project's own as it is
+      id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.15"
+        update-environment: false
     - name: Set up the sandbox and sai
       shell: bash
       run: bash "$GITHUB_ACTION_PATH/action/set-up.sh"
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
     - name: Run sai
       id: work
       shell: bash

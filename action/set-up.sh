@@ -12,6 +12,6 @@ if [ "$(cat /proc/sys/kernel/apparmor_restrict_unprivileged_userns 2>/dev/null)"
 fi
 if [ ! -x "$RUNNER_TEMP/sai-action/bin/sai" ]; then
     # -I, since the current folder is the project, whose own `venv.py` must not run here.
-    /usr/bin/python3 -I -m venv "$RUNNER_TEMP/sai-action"
+    "$PYTHON" -I -m venv "$RUNNER_TEMP/sai-action"
     "$RUNNER_TEMP/sai-action/bin/pip" install -q "$GITHUB_ACTION_PATH"
 fi

@@ -99,7 +99,7 @@ class Rights:
 class Gate:
     """The decisions of one request. A subagent's gate has a `parent`, which must agree too."""
 
-    def __init__(self, rights: Rights, read_only: str = "", parent: "Gate | None" = None) -> None:
+    def __init__(self, rights: Rights, read_only: str = "", parent: Gate | None = None) -> None:
         self.rights = rights
         self.read_only = read_only
         """The name of the specialist, if it may change nothing."""
@@ -166,7 +166,7 @@ class Gate:
             remember(policy.root, grant)
         return True
 
-    def _chain(self) -> list["Gate"]:
+    def _chain(self) -> list[Gate]:
         return [self, *(self.parent._chain() if self.parent else ())]
 
     def _note_refusal(self, request: ApprovalRequest, reason: str, is_final: bool) -> None:
@@ -200,7 +200,7 @@ class Gate:
             return f"nobody to ask; pass --allow-{request.kind} to allow it"
         return None
 
-    async def _ask(self, request: ApprovalRequest, chain: list["Gate"]) -> Decision:
+    async def _ask(self, request: ApprovalRequest, chain: list[Gate]) -> Decision:
         """Put the request to each approver whose rights do not cover it. The first no ends that."""
         askers = {gate.rights.approve: gate.rights for gate in chain if not gate.rights.cover(request)}
         if request.kind == "edit" and not request.sensitive and (approver := _changes_approved.get()):

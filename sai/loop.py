@@ -3,16 +3,14 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from sai.context.conversation import Conversation
 from sai.core.errors import LimitReached, ModelError
 from sai.core.events import AgentMessage, Emit, Notice, Text
 from sai.core.messages import Message, Reply
 from sai.tools.toolbox import Toolbox
-
-if TYPE_CHECKING:
-    from sai.tools.validation import OutputShape
+lazy from sai.tools.validation import OutputShape
 
 OUTPUT_RETRIES = 2
 GIVE_UP = "BLOCKED:"
@@ -37,7 +35,7 @@ class Guide(ABC):
     keeps_history = True
     """Its steps go into the conversation."""
 
-    def successor(self) -> "Guide":
+    def successor(self) -> Guide:
         """The guide of the next step. This is the only switch from one way of working to another."""
         return self
 
@@ -57,9 +55,7 @@ class Guide(ABC):
 class Loop:
     """`steering` holds what the user has typed since the request began. `shape` is what the answer must fit."""
 
-    def __init__(
-        self, conversation: Conversation, emit: Emit, steering: deque[str], shape: "OutputShape | None"
-    ) -> None:
+    def __init__(self, conversation: Conversation, emit: Emit, steering: deque[str], shape: OutputShape | None) -> None:
         self.conversation = conversation
         self.steering = steering
         self.shape = shape

@@ -25,8 +25,8 @@ environment() {
 }
 
 need 'command -v python3' python3
-if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-    echo "sai needs Python 3.11 or later, and python3 is $(python3 -V)." >&2
+if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 15))'; then
+    echo "sai needs Python 3.15 or later, and python3 is $(python3 -V)." >&2
     exit 1
 fi
 need 'python3 -c "import ensurepip"' python3-venv

@@ -36,6 +36,8 @@ def home(tmp_path_factory, monkeypatch):
     for name in filter(AMBIENT.match, list(os.environ)):
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
+    # The plugins among sai's own dependencies would add two seconds to each pytest that a test starts.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     return folder
 

@@ -12,9 +12,12 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: "3.15"
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 26
       - name: Install what the tests need
         run: |
           brew install git-lfs gnupg maven postgresql@17 redis ripgrep

@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from sai.agent import bridge
 from sai.agent.ask import Ask
@@ -35,9 +35,9 @@ from sai.sessions.store import SessionStore
 from sai.tools.attended import Answerer
 from sai.tools.base import Tool
 from sai.workspace.report import UndoReport
-
-if TYPE_CHECKING:
-    from sai.retrieval.documents.library import Documents
+lazy from sai.retrieval.documents.library import Documents
+lazy from sai.tools.validation import OutputShape
+lazy from sai.traces.select import observer_for
 
 Images = Sequence[str | Path | Image]
 
@@ -61,7 +61,7 @@ class Agent:
         check: str | bool | None = None,
         system_prompt: str | None = None,
         session: str | None = None,
-        documents: "Sequence[str | Path] | Documents" = (),
+        documents: Sequence[str | Path] | Documents = (),
         observers: Sequence[Observer] = (),
         *,
         max_cost: float | None = None,
@@ -124,12 +124,10 @@ class Agent:
         self._chat.notices += [*settings.notices, *(each.notice for each in self.specialists.values() if each.notice)]
         self._runner = Runner(observers)
         if settings.trace:
-            from sai.traces.select import observer_for
-
             self._runner.observers.append(observer_for(settings.trace))
 
     @classmethod
-    def from_settings(cls, settings: Settings, folder: str | Path | None, **more: Any) -> "Agent":
+    def from_settings(cls, settings: Settings, folder: str | Path | None, **more: Any) -> Agent:
         """The agent that the command line makes of these settings. `more` are further arguments of Agent."""
         given: Json = {"agent": settings.agent, "documents": settings.documents, "compaction": settings.compaction}
         given |= {"delegate": settings.delegate} | more
@@ -140,7 +138,7 @@ class Agent:
         if self.root:
             self.rights.always.update(kept_answers(main_checkout(self.root)))
 
-    def run(self, prompt: str, *, output: Any = None, images: Images = ()) -> Generator[Event, None, None]:
+    def run(self, prompt: str, *, output: Any = None, images: Images = ()) -> Generator[Event]:
         """The events of one request, ending with its Result. Leaving the loop early stops it."""
         return bridge.iterate(self.arun(prompt, output=output, images=images))
 
@@ -148,12 +146,10 @@ class Agent:
         """The Result of one request."""
         return bridge.wait_for(last_of(self.arun(prompt, output=output, images=images)))
 
-    def arun(self, prompt: str, *, output: Any = None, images: Images = ()) -> AsyncGenerator[Event, None]:
+    def arun(self, prompt: str, *, output: Any = None, images: Images = ()) -> AsyncGenerator[Event]:
         """`run`, for async code."""
         shape = None
         if output is not None:
-            from sai.tools.validation import OutputShape
-
             shape = OutputShape(output)
         return self.events(Ask(prompt, [image_from(each) for each in images], shape))
 
@@ -161,7 +157,7 @@ class Agent:
         """`ask`, for async code."""
         return await last_of(self.arun(prompt, output=output, images=images))
 
-    def events(self, ask: Ask, conduct: Conduct | None = None) -> AsyncGenerator[Event, None]:
+    def events(self, ask: Ask, conduct: Conduct | None = None) -> AsyncGenerator[Event]:
         """The events of a request. `conduct` does its work in place of the loop, as a plan does."""
         if not isinstance(ask.text, str) or not ask.text.strip():
             raise ConfigError("the prompt is empty; say what you want done")
@@ -218,7 +214,7 @@ class Agent:
         about = description or (self.pinned.description if self.pinned else "Hand a task to another agent")
         return subagent_tool(self.setup, name, f"{about.rstrip('.')}. It sees only `task`.")
 
-    def fork(self, specialist: str | None = None) -> "Agent":
+    def fork(self, specialist: str | None = None) -> Agent:
         """The same model, tools, rights and project, with a new and unsaved conversation."""
         fork = copy.copy(self)
         fork._chat = Chat(Conversation(), self.project)
@@ -296,7 +292,7 @@ class Agent:
         return self._chat.last_specialist(self.specialists)
 
     @property
-    def documents(self) -> "Documents":
+    def documents(self) -> Documents:
         """The documents that it answers from."""
         return self.extensions.documents
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sai.core.messages import Image
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A named tuple reads its annotations, which would load a lazy import.
     from sai.tools.validation import OutputShape
 
 
@@ -14,4 +14,4 @@ class Ask(NamedTuple):
 
     text: str
     images: Sequence[Image] = ()
-    output: "OutputShape | None" = None
+    output: OutputShape | None = None

@@ -4,15 +4,12 @@ import base64
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sai.core.errors import ConfigError, ToolError
 from sai.core.events import Emit, Notice
 from sai.core.messages import Image
 from sai.tools.base import Tool, ToolContext, ToolOutput
-
-if TYPE_CHECKING:
-    from sai.tools.mcp import McpServers
+lazy from sai.tools.mcp import McpServers
 
 MAX_MENTIONS = 20
 MAX_IMAGE_BYTES = 20_000_000
@@ -39,7 +36,7 @@ async def attached(text: str, tools: Sequence[Tool], context: ToolContext) -> li
     return outputs
 
 
-async def attached_resources(text: str, users_words: str, servers: "McpServers", emit: Emit) -> list[ToolOutput]:
+async def attached_resources(text: str, users_words: str, servers: McpServers, emit: Emit) -> list[ToolOutput]:
     """Each `@SERVER:URI`. It is read without asking, so a subagent gets only those that the user named."""
     outputs = []
     for mention in _mentions(text):

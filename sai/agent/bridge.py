@@ -7,11 +7,9 @@ import os
 import queue
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Generator
-from typing import TypeVar
 
 from sai.core.threads import Job, caller_thread
 
-T = TypeVar("T")
 _starting = threading.Lock()
 
 
@@ -35,7 +33,7 @@ class _Waiter:
         self.context = contextvars.copy_context()
         self.context.run(caller_thread.set, self.jobs.put)
 
-    def wait(self, awaitable: Awaitable[T]) -> T:
+    def wait[T](self, awaitable: Awaitable[T]) -> T:
         ended = threading.Event()
 
         async def work() -> T:
@@ -57,12 +55,12 @@ class _Waiter:
         return future.result()
 
 
-def wait_for(awaitable: Awaitable[T]) -> T:
+def wait_for[T](awaitable: Awaitable[T]) -> T:
     """Its value, for sync code. Ctrl-C cancels it."""
     return _Waiter().wait(awaitable)
 
 
-def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+def iterate[T](items: AsyncGenerator[T]) -> Generator[T]:
     """Its items, for sync code. Leaving the loop closes it."""
     waiter = _Waiter()
     try:

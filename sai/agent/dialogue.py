@@ -22,6 +22,7 @@ from sai.repair.briefing import is_small
 from sai.tools.attended import attended_tools
 from sai.tools.base import Tool, ToolContext, ToolOutput
 from sai.tools.toolbox import Toolbox
+lazy from sai.tools.documents import passages_for
 
 DOCUMENTS_LIMIT = 16_000
 _LOCKED = " You cannot change files."
@@ -111,8 +112,6 @@ class Dialogue:
             orienting.cancel()
 
     async def _passages(self, llm: LLM) -> str:
-        from sai.tools.documents import passages_for
-
         window = (await llm.describe()).window
         room = min(DOCUMENTS_LIMIT, (window or DOCUMENTS_LIMIT) - len(self.ask.text))
         return await passages_for(self.setup.extensions.documents, self.ask.text, room, self.context.emit)

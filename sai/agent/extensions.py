@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sai.agent.models import Models
 from sai.agent.project_context import ProjectContext
@@ -13,25 +13,26 @@ from sai.core.events import Emit
 from sai.core.messages import Json
 from sai.tools.base import Tool
 from sai.tools.toolbox import by_name
-
-if TYPE_CHECKING:
-    from sai.retrieval.documents.library import Documents
-    from sai.tools.hooks import Hooks
-    from sai.tools.mcp import McpServers
+lazy from sai.retrieval.documents.library import Documents
+lazy from sai.tools.documents import documents_tool
+lazy from sai.tools.function import tool
+lazy from sai.tools.hooks import Hooks
+lazy from sai.tools.mcp import McpServers
+lazy from sai.tools.web import web_tools
 
 
 class Extensions:
     """The user's own tools, documents, MCP servers and hooks."""
 
-    hooks: "Hooks | None" = None
-    mcp: "McpServers | None" = None
+    hooks: Hooks | None = None
+    mcp: McpServers | None = None
 
     def __init__(
         self,
         settings: Settings,
         context: ProjectContext | None,
         tools: Sequence[Tool | Callable[..., Any]],
-        documents: "Sequence[str | Path] | Documents",
+        documents: Sequence[str | Path] | Documents,
         servers: Mapping[str, Json],
         models: Models,
     ) -> None:
@@ -41,23 +42,15 @@ class Extensions:
         self._given_documents = documents
         self._models = models
         if servers := {**settings.mcp, **servers}:
-            from sai.tools.mcp import McpServers
-
             self.mcp = McpServers(servers, context.project.root if context else None)
         if context and settings.hooks:
-            from sai.tools.hooks import Hooks
-
             self.hooks = Hooks(settings.hooks, context.project.workspace)
         if context and os.environ.get("TAVILY_API_KEY"):
-            from sai.tools.web import web_tools
-
             self.tools += [tool for tool in web_tools() if tool.spec.name not in taken]
 
     @cached_property
-    def documents(self) -> "Documents":
+    def documents(self) -> Documents:
         """The documents to answer from, indexed on first use."""
-        from sai.retrieval.documents.library import Documents
-
         if isinstance(self._given_documents, Documents):
             return self._given_documents
         name = self._settings.embedding_model
@@ -77,8 +70,6 @@ class Extensions:
         """Every tool of a request."""
         tools = [*built_in, *self.tools]
         if self.has_documents:
-            from sai.tools.documents import documents_tool
-
             tools.append(documents_tool(self.documents))
         tools = list(map(self._hooked, tools))
         return [*tools, *await self.mcp.offered(emit, self._hooked)] if self.mcp else tools
@@ -98,6 +89,4 @@ class Extensions:
 
 
 def _tool_from(function: Callable[..., Any]) -> Tool:
-    from sai.tools.function import tool
-
     return tool(function)

@@ -44,8 +44,7 @@ def wants_proof(assignment: Assignment, verdict: Verdict) -> bool:
 
 def _is_about_a_fault(assignment: Assignment) -> bool:
     """Many bugs are reported by describing them, with no order to fix anything."""
-    route = assignment.route
-    return assignment.is_repair or (bool(route.specialist.symptoms) and route.wants == "unclear")
+    return assignment.is_repair or assignment.route.describes_a_fault
 
 
 def _can_be_asked(assignment: Assignment) -> bool:

@@ -26,6 +26,7 @@ from sai.loop import gives_up
 from sai.repair.briefing import Briefing
 from sai.sandbox.secrets import learn_nearby
 from sai.tools.base import ToolContext
+lazy from sai.agent.escalation import Escalation, Outcome
 
 Ending = tuple[StopReason, str | None]
 """Why a request ended, and the error if there was one."""
@@ -33,14 +34,14 @@ Ending = tuple[StopReason, str | None]
 Conduct = Callable[["Request"], Awaitable[str]]
 """Does a request's work in place of the loop, within the same rights, budget, undo and verdict. Returns the answer."""
 
-running: ContextVar["Request"] = ContextVar("running")
+running: ContextVar[Request] = ContextVar("running")
 """The request that a tool or a step runs under."""
 
 
 class Request:
     """With a `parent`, it is a subagent's: held to the parent's rights and budget, and part of its changes."""
 
-    def __init__(self, setup: Setup, chat: Chat, ask: Ask, emit: Emit, parent: "Request | None" = None) -> None:
+    def __init__(self, setup: Setup, chat: Chat, ask: Ask, emit: Emit, parent: Request | None = None) -> None:
         self.setup = setup
         self.chat = chat
         self.ask = ask
@@ -64,7 +65,7 @@ class Request:
         self._own_project = None if parent and parent.project_holder else setup.project
 
     @property
-    def project_holder(self) -> "Request | None":
+    def project_holder(self) -> Request | None:
         """This request or the nearest above it that works in a project."""
         return self if self.setup.project else self.parent and self.parent.project_holder
 
@@ -165,8 +166,6 @@ class Request:
         return rota
 
     async def _work_in_attempts(self, first: Assignment, rota: list[list[LLM]]) -> None:
-        from sai.agent.escalation import Escalation, Outcome
-
         route, verifier = first.route, first.verifier
 
         async def attempt(models: Sequence[LLM], chat: Chat, emit: Emit) -> None:

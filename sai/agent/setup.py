@@ -42,7 +42,7 @@ class Setup(NamedTuple):
             return False
         return all(tool.parallel for tool in self.extensions.tools)
 
-    def given_to(self, specialist: str) -> "Setup":
+    def given_to(self, specialist: str) -> Setup:
         """The same for one specialist, who cannot hand the work on."""
         return self._replace(pinned=specialist_named(specialist, self.specialists), delegation=())
 

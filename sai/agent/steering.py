@@ -4,11 +4,8 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from sai.core.events import Emit, Notice
-
-T = TypeVar("T")
 
 
 class Steering:
@@ -28,7 +25,7 @@ class Steering:
         """What is pending, which then no longer is."""
         return [self.pending.popleft() for _ in range(len(self.pending))]
 
-    async def unless_steered(self, check: Callable[[], Awaitable[T]], emit: Emit) -> T | None:
+    async def unless_steered[T](self, check: Callable[[], Awaitable[T]], emit: Emit) -> T | None:
         """The result of `check`, or None as soon as steering is pending: the work that it judges is about to change."""
         loop, is_running = asyncio.get_running_loop(), True
         # A timeout with no deadline yet cancels only this block, and is not taken for a stop.

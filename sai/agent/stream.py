@@ -35,11 +35,11 @@ class Runner:
             with suppress(RuntimeError):  # Its loop has closed.
                 task.get_loop().call_soon_threadsafe(self._cancel_once, task)
 
-    def events(self, work: Work) -> AsyncGenerator[Event, None]:
+    def events(self, work: Work) -> AsyncGenerator[Event]:
         """A `stop` counts from now on, although the work starts only when the first event is asked for."""
         return self._events(work, self._stops)
 
-    async def _events(self, work: Work, earlier_stops: int) -> AsyncGenerator[Event, None]:
+    async def _events(self, work: Work, earlier_stops: int) -> AsyncGenerator[Event]:
         await self._await_turn()
         pending: asyncio.Queue[tuple[Event, asyncio.Event] | None] = asyncio.Queue()
         broken: list[Observer] = []
@@ -105,7 +105,7 @@ class Runner:
         return problems
 
 
-async def last_of(events: AsyncGenerator[Event, None]) -> Result:
+async def last_of(events: AsyncGenerator[Event]) -> Result:
     """Read the events to their end, and return the Result."""
     async for event in events:
         last = event

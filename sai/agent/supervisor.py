@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from sai.agent.assignment import Assignment
 from sai.agent.extensions import Extensions
@@ -26,9 +25,10 @@ from sai.loop import GIVE_UP, Guide, Next, gives_up
 from sai.repair.replies import may_hold_edits, with_writes, without_tests
 from sai.tools.git_diff import working_diff
 from sai.tools.toolbox import Toolbox
-
-if TYPE_CHECKING:
-    from sai.repair.attempts import Attempts
+lazy from sai.agent.branch import evidence_on_branch
+lazy from sai.repair.attempts import Attempts
+lazy from sai.repair.code_blocks import edits_from
+lazy from sai.tools.holding import about_clashes
 
 ROUNDS = 3
 """How often a failing check goes back to the model."""
@@ -111,8 +111,6 @@ class Supervisor(ToolUse):
         expects_code = self.assignment.is_idle and (briefing.small or briefing.failure)
         if not (expects_code and may_hold_edits(reply)):
             return reply
-        from sai.repair.code_blocks import edits_from
-
         edits = edits_from(reply.message.content, briefing.workspace, briefing.paths)
         if briefing.failure:
             edits = without_tests(edits)
@@ -173,8 +171,6 @@ class Supervisor(ToolUse):
     async def _diff_to_review(self, llm: LLM) -> str:
         if not is_about_the_branch(self.briefing.request):
             return await working_diff(self.project.sandbox)
-        from sai.agent.branch import evidence_on_branch
-
         return await evidence_on_branch(self.project, llm, self.emit)
 
     async def _hand_over(self, editor: Specialist) -> Next:
@@ -213,8 +209,6 @@ class Supervisor(ToolUse):
         held = self.assignment.workspace.held
         if not (held and self.assignment.is_judged):
             return ""
-        from sai.tools.holding import about_clashes
-
         if clashes := about_clashes(held.drop_clashes()):
             await self.emit(Notice("warning", clashes))
         return clashes
@@ -245,8 +239,6 @@ class Supervisor(ToolUse):
         verifier, failure = self.assignment.verifier, self.briefing.failure
         if not (verifier and failure and self.assignment.is_idle):
             return
-        from sai.repair.attempts import Attempts
-
         attempts = Attempts(self.caller, self.briefing, verifier, self.assignment.gate, afterwards=self)
         if await attempts.aim_at(failure, self.briefing.heat):
             self._attempts = attempts

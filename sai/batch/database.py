@@ -26,7 +26,7 @@ def database_url(given: str | None, tasks_file: Path) -> sa.URL:
         return sa.URL.create("sqlite", database=str(state_folder("batch") / f"{project_key(tasks_file)}.sqlite"))
     try:
         url = sa.make_url(given)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         url = None
     # An @ in the password would leave its tail in the host's name, which errors quote.
     if not url or url.get_backend_name() not in ("postgres", "postgresql") or not url.database or "@" in str(url.host):

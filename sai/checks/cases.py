@@ -33,7 +33,7 @@ class Case(NamedTuple):
         """The id that it shares with the other cases of its function."""
         return self.id.removesuffix(self.parameters)
 
-    def fails_like(self, other: "Case") -> bool:
+    def fails_like(self, other: Case) -> bool:
         """Whether both give the same error. Numbers do not count, since they may be lines, times or addresses."""
         return self.status == other.status and _errors(self.message) == _errors(other.message)
 

@@ -20,6 +20,9 @@ from sai.code.test_files import is_test_path
 from sai.core.places import cache_folder, project_key
 from sai.sandbox.sandbox import Sandbox
 from sai.workspace.workspace import Workspace
+lazy from sai.sandbox.neighbours import path_dependencies, workspace_of
+lazy from sai.workspace.ignore import Ignore
+lazy from sai.workspace.kinds import Kinds
 
 VERSION = 1
 QUICK_SECONDS = 5.0
@@ -75,7 +78,7 @@ class EarlierRuns:
             moment, digest, documents, runners, rows = self._record(suite)["pass"]
             cases = {row[0]: Case(*row) for row in rows}
             is_fresh = 0 <= time.time() - moment < FRESH_SECONDS
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             return None
         started = frozenset(runner for runner in all_runners() if runner.name in runners)
         run = CheckRun(suite, cases, seconds=self.seconds_of(suite) or 0, runners=started, is_recalled=True)
@@ -87,8 +90,6 @@ class EarlierRuns:
 
     def _may_be_reused(self, run: CheckRun) -> bool:
         """Not if it must leave a report, or can read a service or other source code, whose changes would go unseen."""
-        from sai.sandbox.neighbours import path_dependencies, workspace_of
-
         root, grants = self.workspace.root, self.sandbox.policy.grants
         if self.workspace.reports or run.obstacles or not self.sandbox.enabled:
             return False
@@ -110,9 +111,6 @@ class EarlierRuns:
 
     def _circumstances(self, dependencies: Sequence[int]) -> _Circumstances:
         """Ignored files count too. Installed packages are known only by the times of their folders."""
-        from sai.workspace.ignore import Ignore
-        from sai.workspace.kinds import Kinds
-
         policy, tree = self.sandbox.policy, self.workspace.tree
         kinds = Kinds(policy, Ignore(tree))
         variables = sorted(item for item in os.environ.items() if item[0] not in _OF_THE_SHELL)

@@ -24,13 +24,13 @@ _DECLARED = re.compile(
     (?:self|this)\.(\w+)\s*[:=][^=]           # an attribute
     | ["']--([\w-]+)["']                      # an option
     | ^\s*["'](\w+)["']:                      # an entry in a table
-    | ^(?:from\ \.\S*\ import|export\ \{)(.+) # what a package passes on
+    | ^(?:(?:lazy\ )?from\ \.\S*\ import|export\ \{)(.+)   # what a package passes on
     """,
     re.VERBOSE | re.MULTILINE,
 )
 _BRANCH = re.compile(r"(\} *)?(if|elif|else if|case|except|catch)\b")
 # A comment, an import, a heading, or prose such as a docstring's.
-_DOES_NOTHING = re.compile(r"[#/*].*|(import|from|use|def|function|func|fn) .*|(?!return|pass|raise|throw)[^=(]*")
+_DOES_NOTHING = re.compile(r"[#/*].*|(lazy|import|from|use|def|function|func|fn) .*|(?!return|pass|raise|throw)[^=(]*")
 _MISSING = re.compile(r"(?i).*(?:(?:Attribute|Import|Name|Type|Key|NotFound|Reference)Error|no such|unrecognized).*")
 
 

@@ -44,12 +44,12 @@ class Files:
         self._listings: dict[str, tuple[list[str], list[str]]] = {}
 
     @classmethod
-    def before(cls, root: Path, changes: Sequence[Change]) -> "Files":
+    def before(cls, root: Path, changes: Sequence[Change]) -> Files:
         """The project without these changes."""
         return cls(root, {change.path: (change.old_text() or "") if change.before else None for change in changes})
 
     @classmethod
-    def now(cls, workspace: Workspace) -> "Files":
+    def now(cls, workspace: Workspace) -> Files:
         """The project as the request has it, with any changes that are not yet written."""
         supposed = workspace.supposed.values()
         return cls(workspace.root, {each.path: (each.new_text() or "") if each.after else None for each in supposed})

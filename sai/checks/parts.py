@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
+lazy from pathspec import GitIgnoreSpec
+
 from sai.checks.files import Files, is_within, join, upwards
 from sai.checks.runners import all_runners
 from sai.checks.runners.base import Runner, Suite
@@ -31,7 +33,7 @@ class Parts:
         for folder in self.folders:
             self.suites += self._suites_in(folder)
 
-    def add_suites_of(self, later: "Parts") -> list[Suite]:
+    def add_suites_of(self, later: Parts) -> list[Suite]:
         """Take in the suites for a folder and language that had none, and return them."""
         known = {(suite.folder, suite.runner and suite.runner.languages) for suite in self.suites}
         new = [suite for suite in later.suites if (suite.folder, suite.runner and suite.runner.languages) not in known]
@@ -138,8 +140,6 @@ def is_member(folder: str, root: Suite) -> bool:
 
 def listed_for(suites: Sequence[Suite], paths: Collection[str]) -> list[Suite]:
     """Of the checks that the user listed, those whose `paths` match a file, or that have none."""
-    from pathspec import GitIgnoreSpec
-
     return [each for each in suites if not each.paths or any(GitIgnoreSpec.from_lines(each.paths).match_files(paths))]
 
 

@@ -16,8 +16,8 @@ _FOLLOWED = PYTHON | JAVASCRIPT | GO | JVM
 _STANDS_FOR_FOLDER = ("__init__", "index")
 _IMPORTS_AND_STRINGS = re.compile(
     r"""
-    ^[ \t]*from\ \S+\ import\ \([^)]*\)       # from a import (b, c), over several lines
-    | ^[ \t]*(?:from|import)\ (?:.*\\\n)*.*
+    ^[ \t]*(?:lazy\ )?from\ \S+\ import\ \([^)]*\)   # from a import (b, c), over several lines
+    | ^[ \t]*(?:lazy|from|import)\ (?:.*\\\n)*.*
     | (?<=["'`])[\w@./:-]+(?=["'`])            # require("./a"), patch("a.b")
     """,
     re.VERBOSE | re.MULTILINE,

@@ -119,7 +119,7 @@ class CheckRun:
         outcome = self.outcome_of(case)
         return outcome.status if outcome else None
 
-    def completed_by(self, other: "CheckRun") -> "CheckRun":
+    def completed_by(self, other: CheckRun) -> CheckRun:
         """A run of some files, with the other's word on the tests of all the rest."""
         if not self.only.is_partial:
             return self

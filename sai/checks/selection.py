@@ -18,12 +18,12 @@ class Selection(NamedTuple):
     """Files or folders, relative to the project."""
 
     @classmethod
-    def of(cls, names: Collection[str] = (), places: Collection[str] = ()) -> "Selection":
+    def of(cls, names: Collection[str] = (), places: Collection[str] = ()) -> Selection:
         """At least these. What cannot be put to a runner is left open."""
         return cls(_usable(names), _usable(places))
 
     @classmethod
-    def of_cases(cls, cases: Collection[Case]) -> "Selection":
+    def of_cases(cls, cases: Collection[Case]) -> Selection:
         """At least these tests of an earlier run."""
         return cls.of({case.name for case in cases}, {case.place for case in cases})
 
@@ -36,7 +36,7 @@ class Selection(NamedTuple):
         """Whether this test is among them."""
         return (not self.names or case.name in self.names) and self.holds_place(case.place)
 
-    def includes(self, other: "Selection") -> bool:
+    def includes(self, other: Selection) -> bool:
         """Whether a run of these is sure to run all of the other's."""
         pairs = (self.names, other.names), (self.places, other.places)
         return all(not own or (others and set(others) <= set(own)) for own, others in pairs)

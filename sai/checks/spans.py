@@ -8,6 +8,8 @@ TEST_START = re.compile(
     r"""
     \s*(?:\w+\ )*(?:def|func|fn|fun|void)\ `?(?P<function>\w[\w ]*?)`?\s*\(     # async def test_add(
     | \s*(?:await\ )?(?:\w+\.)?(?:it|test)(?:\.\w+)*\(\s*(?P<quote>['"`])(?P<title>.*?)(?P=quote)    # it('adds',
+    | \s*def\ (?P<method>test\w*)\s*$                                            # Ruby: def test_add
+    | \s*(?:it|test)\ (?P<mark>['"])(?P<sentence>.*?)(?P=mark)\ do\b             # Ruby: it "adds" do
     """,
     re.VERBOSE,
 )
@@ -27,7 +29,8 @@ def spans(lines: Sequence[str]) -> dict[str, list[slice]]:
     found = defaultdict(list)
     for number, line in enumerate(lines):
         if start := TEST_START.match(line[:300]):
-            found[start["function"] or start["title"]].append(slice(_first_line(lines, number), _end(lines, number)))
+            name = start["function"] or start["method"] or start["title"] or start["sentence"] or ""
+            found[name].append(slice(_first_line(lines, number), _end(lines, number)))
     return found
 
 
@@ -38,7 +41,7 @@ def words_in(text: str) -> set[str]:
 
 def imported_names(text: str) -> set[str]:
     """The words of its imports."""
-    return words_in(" ".join(re.findall(r"^\s*(?:from|import|export|use|pub use) .*", text, re.MULTILINE)))
+    return words_in(" ".join(re.findall(r"^\s*(?:lazy|from|import|export|use|pub use) .*", text, re.MULTILINE)))
 
 
 def _first_line(lines: Sequence[str], number: int) -> int:

@@ -22,6 +22,7 @@ from sai.core.threads import in_thread
 from sai.sandbox.sandbox import Access, Sandbox
 from sai.workspace.changes import Change, between
 from sai.workspace.workspace import Workspace
+lazy from sai.workspace.writer import Occasion, needs_a_clone
 
 _BASELINE = "baseline"
 
@@ -124,8 +125,6 @@ class Trials:
 
     async def run_tidily(self, suite: Suite, limit: float, variant: Variant = PLAIN) -> CheckRun:
         """Any command, in a view that is thrown away. Only a plain run leaves its caches."""
-        from sai.workspace.writer import Occasion, needs_a_clone
-
         workspace = self.workspace
         shown = [*workspace.supposed.values(), *(change.reversed() for change in variant.without)]
         shown += [self._with_text(path, text) for path, text in (variant.texts or {}).items()]

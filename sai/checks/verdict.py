@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
         """Whether the work may count as done."""
         return not (self.blamed or self.undecided)
 
-    def noting(self, *notes: str) -> "Verdict":
+    def noting(self, *notes: str) -> Verdict:
         """The same, with more said in its detail."""
         detail = "; ".join(filter(None, [self.check.detail, *notes]))
         return self._replace(check=self.check._replace(detail=detail))

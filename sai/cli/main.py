@@ -6,13 +6,16 @@ import os
 import signal
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
+
+lazy import typer
+lazy from typer.core import TyperCommand
 
 from sai import __version__
 from sai.core.errors import ConfigError
-
-if TYPE_CHECKING:
-    from typer.core import TyperCommand
+lazy from sai.cli.output import report_failure
+lazy from sai.cli.parsing import as_command
+lazy from sai.cli.shell_completion import complete
 
 COMMANDS = {
     "run": "do one request, and exit with its verdict",
@@ -71,8 +74,6 @@ def dispatch(arguments: list[str]) -> int:
     except BrokenPipeError:
         raise
     except (Exception, KeyboardInterrupt) as error:
-        from sai.cli.output import report_failure
-
         return report_failure(error, arguments)
 
 
@@ -81,11 +82,7 @@ def invoke(arguments: list[str]) -> int:
     if arguments == ["--version"]:
         print(f"sai {__version__}")
         return 0
-    import typer
-
     if os.environ.get("_SAI_COMPLETE"):  # The shell's completion script sets it.
-        from sai.cli.shell_completion import complete
-
         return complete(COMMANDS, load_command)
     if arguments == ["help"]:  # Else it would be a first request.
         arguments = ["--help"]
@@ -103,10 +100,8 @@ def invoke(arguments: list[str]) -> int:
     return int(command.invoke(context))
 
 
-def load_command(name: str | None) -> "TyperCommand":
+def load_command(name: str | None) -> TyperCommand:
     """That command, or the REPL for None. Only its own module is imported, which keeps the start quick."""
-    from sai.cli.parsing import as_command
-
     run = import_module(f"sai.cli.commands.{name or 'repl'}").run
     if name:
         return as_command(run, help=COMMANDS[name])

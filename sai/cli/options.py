@@ -1,14 +1,15 @@
 """The options that commands share. A field that has the name of a setting gives that setting."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Context, Option
 
 from sai.core.errors import ConfigError
-
-if TYPE_CHECKING:
-    from sai.config.settings import Settings
+lazy from sai.config.settings import Settings, load_settings
+lazy from sai.retrieval.documents.library import Documents
+lazy from sai.sessions.catalog import find_session, latest_session
+lazy from sai.sessions.store import FileStore, SessionError, new_session_name
 
 Text = str | None
 Texts = list[str] | None
@@ -95,10 +96,8 @@ class SessionOptions:
             raise ConfigError("--continue and --resume each choose a conversation; give only one")
 
 
-def settings_from(options: ProjectOptions) -> "Settings":
+def settings_from(options: ProjectOptions) -> Settings:
     """The settings of the options' folder and profile, with the other options on top."""
-    from sai.config.settings import Settings, load_settings
-
     given = vars(options)
     flags = {name: value for name, value in given.items() if name in Settings._fields}
     for name in ("check", "sandbox"):
@@ -106,17 +105,12 @@ def settings_from(options: ProjectOptions) -> "Settings":
             flags[name] = False
     settings = load_settings(options.folder, options.profile, **flags)
     if settings.documents and isinstance(options, AgentOptions):
-        from sai.retrieval.documents.library import Documents
-
         Documents(settings.documents)  # A wrong path is bad usage, and would fail every request.
     return settings
 
 
 def session_from(session: SessionOptions, folder: str) -> str:
     """The name of the conversation to go on with, or of a new one."""
-    from sai.sessions.catalog import find_session, latest_session
-    from sai.sessions.store import FileStore, SessionError, new_session_name
-
     try:
         if session.resume:
             return find_session(FileStore(), session.resume)

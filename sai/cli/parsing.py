@@ -16,6 +16,8 @@ class _Command(TyperCommand):
     """Takes `-1`, or a prompt such as `- add a flag`, for text and not for an unknown option."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for parameter in self.get_params(ctx):
+            _validate_only_when_needed(parameter)
         marked = []
         takes_value = {flag for each in self.params if not getattr(each, "is_flag", False) for flag in each.opts}
         for before, word in zip(["", *args], args, strict=False):
@@ -46,6 +48,22 @@ def as_command(function: Callable[..., int], add_completion: bool = False, **det
     command = typer.main.get_command(app)
     assert isinstance(command, TyperCommand)
     return command
+
+
+def _validate_only_when_needed(parameter: Any) -> None:
+    """typer validates each value with pydantic, whose import would double the time to sai's first request."""
+    validate, kind = parameter.process_value, parameter.type_descriptor
+
+    def process_value(context: Any, value: Any) -> Any:
+        if value is None or value == ():
+            is_sound = not parameter.required
+        else:
+            is_sound = kind.item_type is str or value in (kind.choices or ()) or value is parameter.default
+        if not is_sound:
+            return validate(context, value)
+        return parameter.callback(context, parameter, value) if parameter.callback else value
+
+    parameter.process_value = process_value
 
 
 def _spread(function: Callable[..., int]) -> Callable[..., int]:

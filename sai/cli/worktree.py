@@ -7,14 +7,13 @@ from pathlib import Path
 
 from sai.cli.options import ProjectOptions, SessionOptions
 from sai.core.text import counted, printable
+lazy from sai.git.worktrees import worktree_for
 
 
 def enter_worktree(options: ProjectOptions, session: SessionOptions, say: Callable[[str], object]) -> str:
     """Point `options.folder` at the worktree, if one was asked for. Returns what to say at the end."""
     if not (session.worktree or session.branch):
         return ""
-    from sai.git.worktrees import worktree_for
-
     tree = worktree_for(Path(options.folder).expanduser().resolve(), session.branch)
     options.folder = str(tree.root)
     # An active venv, or a node_modules/.bin, would lead back to the checkout's code.

@@ -3,19 +3,23 @@
 import importlib
 import json
 import posixpath
+import re
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
+lazy import tomllib
+
+lazy from tree_sitter import Language, Node, Parser
 
 from sai.core.text import one_line
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 Kind = Literal["function", "type", "variable"]
 
 LARGEST_SOURCE = 1_000_000
 """Characters. Anything longer is generated, and is not parsed."""
+
+# The grammar does not know `lazy import a`. It is read as `import      a`, which keeps every position.
+_LAZY_IMPORT = re.compile(r"^([ \t]*)lazy (import|from)(?= )", re.MULTILINE)
 
 GRAMMARS = {
     suffix: grammar
@@ -73,15 +77,15 @@ def grammar_of(path: str) -> str | None:
     return GRAMMARS.get(posixpath.splitext(path)[1].lower())
 
 
-def parse(path: str, text: str) -> "Node | None":
+def parse(path: str, text: str) -> Node | None:
     """The syntax tree, or None if the language is unknown or the text too long."""
     grammar = grammar_of(path)
     if not grammar or len(text) > LARGEST_SOURCE:
         return None
-    from tree_sitter import Language, Parser
-
     package, function = grammar.split(".")
     language = Language(getattr(importlib.import_module(f"tree_sitter_{package}"), function)())
+    if package == "python":
+        text = _LAZY_IMPORT.sub(r"\1\2     ", text)
     return Parser(language).parse(text.encode(errors="replace")).root_node
 
 
@@ -91,7 +95,7 @@ def definitions(path: str, text: str) -> list[Definition]:
     return [definition for definition, _ in declared_in(root)] if root else []
 
 
-def declared_in(parent: "Node", owner: str = "", depth: int = 0) -> Iterator[tuple[Definition, "Node"]]:
+def declared_in(parent: Node, owner: str = "", depth: int = 0) -> Iterator[tuple[Definition, Node]]:
     for node in parent.named_children if depth < _DEEPEST else ():
         role = _ROLES.get(node.type)
         if role in ("wrapper", "branch") or node.is_error:
@@ -111,22 +115,22 @@ def declared_in(parent: "Node", owner: str = "", depth: int = 0) -> Iterator[tup
                 yield from declared_in(body, definition.full_name, depth + 1)
 
 
-def source(node: "Node") -> str:
+def source(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def body_of(node: "Node") -> "Node | None":
+def body_of(node: Node) -> Node | None:
     value = node.child_by_field_name("value") or node.child_by_field_name("right")
     return (value if value and value.type in _LAMBDAS else node).child_by_field_name("body")
 
 
-def docstring_of(node: "Node") -> "Node | None":
+def docstring_of(node: Node) -> Node | None:
     body = body_of(node) if node.type == "function_definition" else None
     first = next((each for each in (body or node).named_children if each.type != "comment"), None)
     return first if first and first.type == "expression_statement" and first.children[0].type == "string" else None
 
 
-def last_line(node: "Node") -> int:
+def last_line(node: Node) -> int:
     row, column = node.end_point
     return row + 1 if column else row
 
@@ -141,8 +145,6 @@ def syntax_error(path: str, text: str) -> str | None:
         elif suffix == ".json":
             json.loads(text)
         elif suffix == ".toml":
-            import tomllib
-
             tomllib.loads(text)
         elif (node := parse(path, text)) and node.has_error:
             while not node.is_error and (inner := next((each for each in node.children if each.has_error), None)):
@@ -153,12 +155,12 @@ def syntax_error(path: str, text: str) -> str | None:
         return f"line {error.lineno or 1}: {error.msg}"
     except ValueError as error:
         return str(error)
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         return "nested too deeply to parse"
     return None
 
 
-def _name_node(node: "Node") -> "Node | None":
+def _name_node(node: Node) -> Node | None:
     """Follows `int *(name)(...)`, `exports.name = ...` and `impl Name<T>` down to the name."""
     while not node.type.endswith("identifier"):
         fields = map(node.child_by_field_name, ("name", "declarator", "left", "property", "type"))
@@ -169,13 +171,13 @@ def _name_node(node: "Node") -> "Node | None":
     return node
 
 
-def _receiver(node: "Node") -> str:
+def _receiver(node: Node) -> str:
     """Go's `Stack`, from `func (s *Stack[T]) Pop()`."""
     receiver = node.child_by_field_name("receiver")
     return source(receiver).partition("[")[0].strip("() ").replace("*", " ").rpartition(" ")[2] if receiver else ""
 
 
-def _extent(node: "Node") -> tuple[int, int]:
+def _extent(node: Node) -> tuple[int, int]:
     while (parent := node.parent) and _ROLES.get(parent.type) == "wrapper":
         if (closing := parent.child(parent.child_count - 1)) and closing.type == ")":
             break  # One of a group, in Go's `const (...)`.

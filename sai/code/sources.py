@@ -11,6 +11,7 @@ from typing import NamedTuple
 from sai.code.outline import LARGEST_SOURCE, Definition, definitions, grammar_of
 from sai.core.errors import ToolError
 from sai.core.folders import GENERATED_FOLDERS
+from sai.core.sequences import shared_length
 from sai.workspace.workspace import Workspace
 
 MOST_NEARBY = 150
@@ -18,7 +19,9 @@ MOST_NEARBY = 150
 MOST_PARSED = 1_200_000
 """Characters. After that, names resolve only within the files already parsed."""
 
-_PYTHON_IMPORT = re.compile(r"^[ \t]*(?:from +([\w.]+) +)?import +(\([^()]*\)|(?:\\\n|[^\n#;])+)", re.MULTILINE)
+_PYTHON_IMPORT = re.compile(
+    r"^[ \t]*(?:lazy +)?(?:from +([\w.]+) +)?import +(\([^()]*\)|(?:\\\n|[^\n#;])+)", re.MULTILINE
+)
 _RELATIVE_IMPORT = re.compile(r"""(?:from|require\(|import\()\s*['"](\.[^'"\n]*)""")
 
 
@@ -193,4 +196,4 @@ def _family(path: str) -> str:
 
 
 def _closeness(path: str, other: str) -> int:
-    return len(os.path.commonprefix([path.split("/"), other.split("/")]))  # noqa: RUF071 (of lists, not text)
+    return shared_length(path.split("/"), other.split("/"))

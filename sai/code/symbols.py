@@ -96,7 +96,7 @@ def _peek(file: str) -> str:
             return ""
         with open(file, "rb", buffering=0) as opened:
             return decode(opened.read())[0]
-    except (OSError, ValueError, SaiError):
+    except OSError, ValueError, SaiError:
         return ""
 
 
@@ -109,7 +109,7 @@ def _definitions(workspace: Workspace, path: str) -> list[Definition]:
         stamp = (status.st_mtime_ns, status.st_size)
         if path not in cache or cache[path][0] != stamp:
             cache[path] = stamp, definitions(path, workspace.read_text(path))
-    except (OSError, ToolError):
+    except OSError, ToolError:
         return []
     return cache[path][1]
 

@@ -11,6 +11,7 @@ from sai.llm.endpoint import Endpoint
 from sai.llm.keys import find_key
 from sai.llm.llm import LLM
 from sai.llm.providers import UNKNOWN, Provider, all_providers, expand, provider_at, provider_from, split_name
+lazy from sai.llm.detect import detect, first_chat_model, served_names
 
 _OPTIONS = ("effort", "temperature", "top_p", "max_tokens", "context_window")
 
@@ -39,8 +40,6 @@ def provider_in(settings: Settings, name: str | None) -> tuple[Provider, str]:
         return gateway(settings), name
     if name:
         return split_name(name, providers)
-    from sai.llm.detect import detect
-
     return detect(providers)
 
 
@@ -72,14 +71,10 @@ def _is_at(provider: Provider, url: str) -> bool:
 
 
 def _served(endpoint: Endpoint) -> list[str]:
-    from sai.llm.detect import served_names
-
     return served_names([endpoint])[0]
 
 
 def _first_model(provider: Provider, key: Key) -> str:
-    from sai.llm.detect import first_chat_model
-
     endpoint = endpoint_for(provider, key)
     if model := provider.default_model or first_chat_model(_served(endpoint)):
         return model

@@ -15,6 +15,7 @@ from sai.core.guarded_files import read_guarded
 from sai.core.messages import Json
 from sai.core.places import config_folder
 from sai.core.policy import Policy
+lazy from sai.llm.providers import UNKNOWN, all_providers
 
 
 class ProjectFile(NamedTuple):
@@ -66,8 +67,6 @@ def _with_notices_about_keys(settings: Settings) -> Settings:
 
 
 def _provider_key_names(settings: Settings) -> set[str]:
-    from sai.llm.providers import UNKNOWN, all_providers
-
     providers = [UNKNOWN, *all_providers(settings.providers).values()]
     names = {name for provider in providers for name in provider.key_variables}
     if settings.gateway and "api_key_env" in settings.gateway:

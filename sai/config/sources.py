@@ -52,7 +52,7 @@ def from_mcp_json(text: str, path: Path) -> Json:
         servers = json.loads(text)["mcpServers"]
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid JSON; correct it: {one_line(str(error))}") from None
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise ConfigError(f'{path} names no servers; write {{"mcpServers": {{"NAME": {{...}}}}}}') from None
     return from_table({"mcp": servers}, path)
 

@@ -19,7 +19,7 @@ def is_trusted(root: Path, path: Path, text: str) -> bool:
     try:
         record = json.loads(_record(root).read_bytes())
         return bool(record["version"] == VERSION and record["files"][str(path)] == _digest(text))
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return False
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
+lazy import difflib
 
 from sai.core.errors import ConfigError
 from sai.core.messages import Json
@@ -84,7 +85,5 @@ def refuse_keys(table: Json, source: object) -> None:
 
 def suggestion(wrong: str, known: Collection[str]) -> str:
     """The remedy for a misspelt name: the closest known one, or else all of them."""
-    import difflib
-
     close = difflib.get_close_matches(wrong.lower()[:100], known, n=1)
     return f"did you mean `{close[0]}`?" if close else f"choose from {one_line(', '.join(sorted(known)), 600)}"

@@ -123,7 +123,7 @@ class Conversation:
             if self._journal:
                 self._journal.write(to_record(message))
 
-    def unsaved_copy(self) -> "Conversation":
+    def unsaved_copy(self) -> Conversation:
         """One that goes on from here by itself, and is not saved."""
         other = copy.copy(self)
         other._journal = None

@@ -18,6 +18,8 @@ from sai.git.repository import find_repository
 from sai.git.state import Reader
 from sai.workspace.ignore import Ignore
 from sai.workspace.workspace import Workspace
+lazy from sai.code.map.listing import listing
+lazy from sai.code.map.ranking import ranked_files
 
 GIT_SECONDS = 2
 MOST_UNCOMMITTED = 12
@@ -88,9 +90,6 @@ class Orientation:
 
     def map_for(self, request: str) -> str:
         """The files and symbols that the request probably concerns."""
-        from sai.code.map.listing import listing
-        from sai.code.map.ranking import ranked_files
-
         workspace = self._workspace
         return listing(workspace, ranked_files(workspace, self._files(), request, self._git), request)
 

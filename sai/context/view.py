@@ -111,7 +111,7 @@ def _clipped_call(call: Call, tokens: int) -> Call:
         return call
     try:
         arguments = json.loads(call.arguments).items()
-    except (ValueError, AttributeError, RecursionError):
+    except ValueError, AttributeError, RecursionError:
         arguments = ()
     short = {key: value if estimate(str(value)) <= tokens else cut(str(value), tokens) for key, value in arguments}
     return call._replace(arguments=json.dumps(short, ensure_ascii=False))

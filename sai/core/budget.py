@@ -7,7 +7,7 @@ from sai.core.messages import Reply, Usage
 class Budget:
     """Whatever a subagent or a step spends also counts against `parent`."""
 
-    def __init__(self, max_steps: int, max_cost: float | None = None, parent: "Budget | None" = None) -> None:
+    def __init__(self, max_steps: int, max_cost: float | None = None, parent: Budget | None = None) -> None:
         self.max_steps = max_steps
         self.max_cost = max_cost
         self.parent = parent
@@ -22,7 +22,7 @@ class Budget:
     def cost(self) -> float | None:
         return None if self.unpriced or not self.models else self.known_cost
 
-    def cost_since(self, earlier: "Budget") -> float | None:
+    def cost_since(self, earlier: Budget) -> float | None:
         """What has been spent since `earlier`, a copy of this budget. None if that is not known."""
         return None if self.unpriced > earlier.unpriced else self.known_cost - earlier.known_cost
 

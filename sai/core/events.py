@@ -216,7 +216,7 @@ class Nested:
     """An event of a subagent or a step, under its name."""
 
     source: str
-    event: "Event"
+    event: Event
 
     def __str__(self) -> str:
         return f"[{one_line(self.source)}] {self.event}"

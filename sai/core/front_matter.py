@@ -4,6 +4,8 @@ import re
 import tomllib
 from typing import Any
 
+lazy import yaml
+
 from sai.core.errors import ConfigError
 from sai.core.messages import Json
 from sai.core.text import one_line
@@ -58,8 +60,6 @@ class _NotYaml(ValueError):
 
 
 def _strict_yaml(text: str) -> Any:
-    import yaml
-
     try:
         if {yaml.AnchorToken, yaml.AliasToken} <= set(map(type, yaml.scan(text))):
             raise ValueError("YAML aliases can grow without bound; write the value out, in quotes")

@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
+lazy import ipaddress
+lazy import shlex
 
 from sai.core.errors import ConfigError
 from sai.core.places import project_key, state_folder
@@ -30,14 +32,14 @@ class Address(NamedTuple):
     port: int = 0
 
     @classmethod
-    def parse(cls, text: str) -> "Address | None":
+    def parse(cls, text: str) -> Address | None:
         """None unless `text` is HOST or HOST:PORT."""
         match = re.fullmatch(_ADDRESS, text)
         if not match or not 0 < int(match["port"] or 1) < 65536:
             return None
         return cls((match["name"] or match["ipv6"]).lower().rstrip("."), int(match["port"] or 0))
 
-    def covers(self, other: "Address") -> bool:
+    def covers(self, other: Address) -> bool:
         """`*.example.com` covers every host below that domain; any other name covers only itself."""
         below = self.host.startswith("*.") and other.host.endswith(self.host[1:])
         return (below or self.host == other.host) and self.port in (0, other.port)
@@ -45,8 +47,6 @@ class Address(NamedTuple):
     @property
     def is_local(self) -> bool:
         """Whether it means this machine, or what only this machine can reach, such as a cloud's metadata."""
-        import ipaddress
-
         if self.host == "localhost" or self.host.endswith(".localhost"):
             return True
         try:
@@ -56,7 +56,7 @@ class Address(NamedTuple):
         number = getattr(number, "ipv4_mapped", None) or number
         return number.is_loopback or number.is_link_local or number.is_unspecified
 
-    def as_named(self) -> "Address":
+    def as_named(self) -> Address:
         """As a person would name it: without the port, if that is the web's usual one."""
         return Address(self.host) if self.port in (80, 443) and not self.is_local else self
 
@@ -73,8 +73,6 @@ class Grant(NamedTuple):
 
     def __str__(self) -> str:
         """As the command line gives it, or else a settings file."""
-        import shlex
-
         if self.setting not in FLAGS:
             return f"{self.setting} = [{json.dumps(self.value)}]"
         return f"{FLAGS[self.setting]} {shlex.quote(self.value)}"

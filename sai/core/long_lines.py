@@ -2,7 +2,8 @@
 
 import re
 from itertools import groupby
-from os.path import commonprefix
+
+from sai.core.sequences import shared_length
 
 LONGEST_LINE = 2000
 AROUND = 80
@@ -48,21 +49,13 @@ def shortened_diff(diff: str) -> str:
 
 
 def _where_it_differs(line: str, other: str) -> str:
-    start = _shared_length(line, other)
-    stop = len(line) - _shared_length(line[start:][::-1], other[start:][::-1])
+    start = shared_length(line, other)
+    stop = len(line) - shared_length(line[start:][::-1], other[start:][::-1])
     start, stop = max(start - AROUND, 0), min(stop + AROUND, len(line))
     changed = line[start:stop]
     if len(changed) > LONGEST_LINE:
         changed = changed[: 4 * AROUND] + _left_out(len(changed) - 8 * AROUND) + changed[-4 * AROUND :]
     return _left_out(start) + changed + _left_out(len(line) - stop)
-
-
-def _shared_length(first: str, second: str, step: int = 4096) -> int:
-    """Of their common start. Whole blocks are compared first, which is far quicker than single characters."""
-    at = 0
-    while at + step <= len(first) and first[at : at + step] == second[at : at + step]:
-        at += step
-    return at + len(commonprefix([first[at : at + step], second[at : at + step]]))  # noqa: RUF071
 
 
 def _left_out(count: int) -> str:

@@ -63,7 +63,7 @@ class Usage(NamedTuple):
     output_tokens: int = 0
     cached_tokens: int = 0
 
-    def plus(self, other: "Usage") -> "Usage":
+    def plus(self, other: Usage) -> Usage:
         return Usage(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
 

@@ -5,27 +5,26 @@ import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 Job = Callable[[], None]
 
 caller_thread: contextvars.ContextVar[Callable[[Job], None] | None] = contextvars.ContextVar("caller", default=None)
 """Set by the sync bridge: hands a job to the thread that is waiting in `run` or `ask`."""
 
 
-async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+async def in_thread[T](function: Callable[..., T], *arguments: Any) -> T:
     """Run on a daemon thread: unlike `asyncio.to_thread`, a stuck function delays neither a stop nor the exit."""
     return await _run(lambda job: threading.Thread(target=job, daemon=True).start(), function, arguments)
 
 
-async def on_caller_thread(function: Callable[..., T], *arguments: Any) -> T:
+async def on_caller_thread[T](function: Callable[..., T], *arguments: Any) -> T:
     """Run where the user called sai from, so that a callback can use `input()` or a GUI."""
     hand_over = caller_thread.get()
     return await (_run(hand_over, function, arguments) if hand_over else in_thread(function, *arguments))
 
 
-async def _run(start: Callable[[Job], None], function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+async def _run[T](start: Callable[[Job], None], function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
     future: Future[T] = Future()
     context = contextvars.copy_context()
 

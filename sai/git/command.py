@@ -117,7 +117,7 @@ def _start_with_gitpython(command: list[str], environment: dict[str, str]) -> An
 
 
 @functools.cache
-def _gitpython(executable: str) -> "Git":
+def _gitpython(executable: str) -> Git:
     # On import, GitPython runs the first `git` on PATH unless this names one. That could be in the project's venv.
     variable = "GIT_PYTHON_GIT_EXECUTABLE"
     is_set_by_user = variable in os.environ

@@ -21,7 +21,7 @@ class Head(NamedTuple):
     def __str__(self) -> str:
         return " at ".join(filter(None, (self.ref.removeprefix("refs/heads/"), self.commit[:7])))
 
-    def way_back_from(self, now: "Head") -> str:
+    def way_back_from(self, now: Head) -> str:
         """The command that returns HEAD here and leaves the files alone."""
         if not self.commit:
             return "git update-ref -d HEAD"

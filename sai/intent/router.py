@@ -47,6 +47,8 @@ class Route(NamedTuple):
     """The specialist was chosen, or is beyond doubt."""
     editor: Specialist | None = None
     """Who takes over from a reader that is not locked, once it changes a file."""
+    describes_a_fault: bool = False
+    """It asks for nothing, and only says how something behaves."""
 
     @property
     def change(self) -> bool:
@@ -58,7 +60,7 @@ class Route(NamedTuple):
         """Whether nothing may change."""
         return self.locked and self.specialist.read_only
 
-    def given_to(self, specialist: Specialist) -> "Route":
+    def given_to(self, specialist: Specialist) -> Route:
         """The same request, for a specialist whom the user chose."""
         return self._replace(specialist=specialist, locked=True)
 
@@ -209,7 +211,8 @@ class _Rules:
             return Route(chosen, "change", bool(chosen.symptoms) or not _CHECKS.isdisjoint(words))
         # Describing how a thing behaves, and asking nothing, is how most bugs are reported.
         describes = asks[0].kind == "statement" and not self.current and not _FINITE.isdisjoint(words)
-        return Route(expert or (self.debugger if describes else self.editor), "unclear")
+        chosen = expert or (self.debugger if describes else self.editor)
+        return Route(chosen, "unclear", describes_a_fault=describes and bool(chosen.symptoms))
 
 
 def _bare(words: Sequence[str]) -> tuple[Sequence[str], bool]:

@@ -25,7 +25,7 @@ class Tuning(NamedTuple):
     top_p: float | None = None
     max_tokens: int | None = None
 
-    def over(self, prompt: Prompt) -> "Tuning":
+    def over(self, prompt: Prompt) -> Tuning:
         """These settings, with the prompt's own where the user set none."""
         temperature = prompt.temperature if self.temperature is None else self.temperature
         return self._replace(temperature=temperature, max_tokens=self.max_tokens or prompt.max_tokens)

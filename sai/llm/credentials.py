@@ -4,8 +4,7 @@ import inspect
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-
-from typing_extensions import override
+from typing import override
 
 from sai.core.errors import ConfigError
 from sai.core.threads import in_thread

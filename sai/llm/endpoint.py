@@ -6,7 +6,7 @@ import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from sai.core.errors import ConfigError, ModelError
@@ -15,10 +15,9 @@ from sai.llm.addresses import is_loopback
 from sai.llm.credentials import Credentials, FixedKey, Key, TokenFromFunction
 from sai.llm.faults import fault
 from sai.llm.providers import Provider
-
-if TYPE_CHECKING:
-    from sai.llm.http import Body, Http
-    from sai.llm.wires.wire import Decoder, Wire
+lazy from sai.llm.http import Body, Http
+lazy from sai.llm.key_command import KeyFromCommand
+lazy from sai.llm.wires.wire import Decoder, Wire
 
 ANTHROPIC_VERSION = "2023-06-01"
 
@@ -39,10 +38,8 @@ class Endpoint:
                 raise ConfigError(f"the header {name!r} holds a character that HTTP forbids; remove it")
 
     @cached_property
-    def http(self) -> "Http":
+    def http(self) -> Http:
         """Made at the first request, so that commands which make none do not load httpx2."""
-        from sai.llm.http import Http
-
         return Http(self.shown)
 
     @property
@@ -52,11 +49,11 @@ class Endpoint:
         sent = [self.credentials.secret, *(value.rpartition(" ")[2] for value in private)]
         return [secret for secret in sent if len(secret) > 6]
 
-    async def route(self, wire: "Wire", fields: Json) -> tuple[str, Json]:
+    async def route(self, wire: Wire, fields: Json) -> tuple[str, Json]:
         """The path of a request for a reply, and its fields as this host wants them."""
         return self.path_of(wire.path), fields
 
-    def decoder(self, wire: "Wire") -> "Decoder":
+    def decoder(self, wire: Wire) -> Decoder:
         """What splits this host's reply into events."""
         return wire.decoder()
 
@@ -76,7 +73,7 @@ class Endpoint:
         return credentials | version | self._headers
 
     @asynccontextmanager
-    async def request(self, path: str, content: bytes = b"") -> AsyncIterator["Body"]:
+    async def request(self, path: str, content: bytes = b"") -> AsyncIterator[Body]:
         """The body of a successful response to a GET, or to a POST of JSON. A key that has expired is renewed once."""
         url = self.url._replace(path=path).geturl()
         for may_renew in True, False:
@@ -99,7 +96,7 @@ class Endpoint:
                 return json.loads(await body.text())
         except TimeoutError:
             raise ModelError(f"{self.shown} did not answer within {seconds:g} s; try again") from None
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise ModelError(f"{self.shown} did not answer with JSON; check the base URL") from None
 
     def fault(self, status: int, body: str, headers: Mapping[str, str]) -> ModelError:
@@ -110,7 +107,5 @@ class Endpoint:
         if callable(key):
             return TokenFromFunction(key)
         if key is None and self.provider.api_key_command:
-            from sai.llm.key_command import KeyFromCommand
-
             return KeyFromCommand(self.provider)
         return FixedKey(self.provider, key)

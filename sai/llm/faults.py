@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
+lazy from email.utils import parsedate_to_datetime
 
 from sai.core.errors import ModelError, ModelFault, SafetyStop
 from sai.core.text import one_line
@@ -172,7 +173,7 @@ def _message(value: Any) -> str:
     for _ in range(10):
         try:
             value = _unwrapped(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             break
     return str(value)
 
@@ -208,9 +209,7 @@ def _wait(headers: Mapping[str, str], body: str) -> float | None:
 
 
 def _seconds_until(date: str) -> float | None:
-    from email.utils import parsedate_to_datetime
-
     try:
         return max(parsedate_to_datetime(date).timestamp() - time.time(), 0)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

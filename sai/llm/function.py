@@ -2,9 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from sai.core.errors import ModelError
 from sai.core.events import Emit
@@ -43,7 +41,7 @@ class Function(Backend):
             message = {"content": answer} if isinstance(answer, str) else answer
             choice = {"message": message, "finish_reason": message.get("finish_reason")}
             ChatReader(draft).read({"choices": [choice], "usage": message.get("usage")})
-        except (TypeError, AttributeError, LookupError, ValueError):
+        except TypeError, AttributeError, LookupError, ValueError:
             raise ModelError(
                 f'{self.name} returned {answer!r:.100}; return a string or {{"content": ..., "tool_calls": [...]}}'
             ) from None

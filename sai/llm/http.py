@@ -102,7 +102,7 @@ class Http:
         if not pool.requests:
             await pool.transport.aclose()
 
-    async def _send(self, pool: "_Pool", url: str, headers: Mapping[str, str], content: bytes) -> httpx2.Response:
+    async def _send(self, pool: _Pool, url: str, headers: Mapping[str, str], content: bytes) -> httpx2.Response:
         # A gateway that compresses a stream holds it back until it has enough.
         headers = {"user-agent": f"sai/{__version__}", "accept-encoding": "identity", **headers}
         timeouts = {"timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS).as_dict()}
@@ -126,7 +126,7 @@ class Http:
             return Unreachable(message, retryable=True)
         return _broken(error)
 
-    async def _pool(self) -> "_Pool":
+    async def _pool(self) -> _Pool:
         loop = asyncio.get_running_loop()
         if loop not in self._pools:
             for closed in [each for each in list(self._pools) if each.is_closed()]:
@@ -148,7 +148,7 @@ class _Pool:
     async def send(self, request: httpx2.Request) -> httpx2.Response:
         try:
             response = await self.transport.handle_async_request(request)
-        except (httpx2.RemoteProtocolError, httpx2.ReadError):
+        except httpx2.RemoteProtocolError, httpx2.ReadError:
             # A server may close an idle connection just as it is taken up again.
             if not self._has_connected:
                 raise
@@ -158,7 +158,7 @@ class _Pool:
         return response
 
 
-async def _close_with_loop(transport: Transport) -> AsyncGenerator[None, None]:
+async def _close_with_loop(transport: Transport) -> AsyncGenerator[None]:
     """asyncio finishes a suspended generator when it is dropped or the loop shuts down: the only hook for either."""
     try:
         yield

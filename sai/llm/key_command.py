@@ -12,9 +12,7 @@ import time
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from sai.core.errors import ConfigError
 from sai.core.messages import table_or_empty
@@ -117,12 +115,12 @@ def _claims(key: str) -> dict[str, Any]:
 def _object(text: str) -> dict[str, Any]:
     try:
         return table_or_empty(json.loads(text))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
 
 
 def _number(value: Any) -> float:
     try:
         return float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return math.inf

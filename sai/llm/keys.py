@@ -4,6 +4,9 @@ import os
 import re
 from collections.abc import Iterable
 
+lazy import keyring
+lazy from keyring.backends import fail
+
 from sai.core.errors import ConfigError, SaiError
 from sai.llm.providers import UNKNOWN, Provider
 
@@ -22,8 +25,6 @@ def key_variable(provider: Provider) -> str | None:
 
 def stored_key(provider: Provider) -> str | None:
     """The provider's key in the system keyring."""
-    import keyring
-
     try:
         return keyring.get_password(SERVICE, provider.name)
     except Exception:  # Back ends raise their own errors, D-Bus's among them. All mean that there is no key to be had.
@@ -32,9 +33,6 @@ def stored_key(provider: Provider) -> str | None:
 
 def require_keyring(remedy: str) -> None:
     """Raise SaiError unless this machine has a keyring that keeps a secret safe."""
-    import keyring
-    from keyring.backends import fail
-
     chosen = keyring.get_keyring()
     # A chain writes to its first member. keyrings.alt's files are plain text, and the null keyring drops the key.
     kind = type(next(iter(getattr(chosen, "backends", ())), chosen))

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sai.core.errors import ConfigError, ModelError
 from sai.core.events import Emit, Notice, discard
@@ -11,11 +11,12 @@ from sai.core.messages import Prompt, Reply
 from sai.llm.backend import Backend, Tuning
 from sai.llm.backend import ModelInfo as ModelInfo
 from sai.llm.providers import Provider, all_providers, check_extra_body, expand, provider_at, split_name
-
-if TYPE_CHECKING:
-    from sai.llm.credentials import Key
-    from sai.llm.function import ModelFunction
-    from sai.llm.media import Media
+lazy from sai.llm.clouds.choice import endpoint_for
+lazy from sai.llm.credentials import Key
+lazy from sai.llm.function import Function, ModelFunction
+lazy from sai.llm.local.backend import Local
+lazy from sai.llm.media import Media
+lazy from sai.llm.server import Server
 
 LOCAL_MODEL = "HuggingFaceTB/SmolLM3-3B"
 LONGEST_WAIT = 120
@@ -27,7 +28,7 @@ class _Preset:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __call__(self, model: str, api_key: "Key" = None, base_url: str | None = None, **options: Any) -> "LLM":
+    def __call__(self, model: str, api_key: Key = None, base_url: str | None = None, **options: Any) -> LLM:
         key = options.pop("token_provider", api_key)
         return LLM(model, base_url, key, provider=all_providers()[self._name], **options)
 
@@ -54,7 +55,7 @@ class LLM:
         self,
         model: str | Backend,
         base_url: str | None = None,
-        api_key: "Key" = None,
+        api_key: Key = None,
         *,
         provider: Provider | None = None,
         wire: str | None = None,
@@ -74,9 +75,6 @@ class LLM:
         if not isinstance(model, Backend):
             if not isinstance(model, str) or not model.strip():
                 raise ConfigError('the model has no name; give one, as in LLM("qwen3-coder", base_url=...)')
-            from sai.llm.clouds.choice import endpoint_for
-            from sai.llm.server import Server
-
             provider = _as_asked(provider or _provider_of(base_url), base_url, wire, extra_body)
             model = Server(endpoint_for(provider, api_key, headers), model.strip(), timeout, context_window)
         self.name = model.name
@@ -86,7 +84,7 @@ class LLM:
         self._window = context_window
 
     @staticmethod
-    def from_name(name: str, api_key: "Key" = None, base_url: str | None = None, **options: Any) -> "LLM":
+    def from_name(name: str, api_key: Key = None, base_url: str | None = None, **options: Any) -> LLM:
         """`provider/model`, an alias such as `sonnet`, or `local`."""
         name = expand(name)
         if name.partition("/")[0] == "local":
@@ -95,19 +93,15 @@ class LLM:
         return LLM(model, base_url, api_key, provider=provider, **options)
 
     @staticmethod
-    def custom(function: "ModelFunction", name: str = "custom", **options: Any) -> "LLM":
+    def custom(function: ModelFunction, name: str = "custom", **options: Any) -> LLM:
         """`function(messages, tools)`, sync or async, gets OpenAI-format lists and returns a string or a message."""
-        from sai.llm.function import Function
-
         if not callable(function):
             raise ConfigError("LLM.custom needs a function of (messages, tools)")
         return LLM(Function(function, name), **options)
 
     @staticmethod
-    def local(model: str = LOCAL_MODEL, **options: Any) -> "LLM":
+    def local(model: str = LOCAL_MODEL, **options: Any) -> LLM:
         """A Hugging Face model, run in this process. It needs the `local` extra."""
-        from sai.llm.local.backend import Local
-
         return LLM(Local(model), **options)
 
     def __repr__(self) -> str:
@@ -166,9 +160,7 @@ class LLM:
                 await emit(Notice("retry", f"{error}; retry {attempt} of {self.max_retries} in {wait:.1f} s"))
                 await asyncio.sleep(wait)
 
-    def _media(self) -> "Media":
-        from sai.llm.media import Media
-
+    def _media(self) -> Media:
         return Media(self._backend, self.max_retries)
 
 

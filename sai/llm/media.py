@@ -4,15 +4,16 @@ import importlib
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+
+lazy import httpx2
+lazy import openai
+lazy from openai import AsyncOpenAI
 
 from sai.core.errors import ConfigError, ModelError
 from sai.core.threads import in_thread
 from sai.llm.backend import Backend
 from sai.llm.server import Server
-
-if TYPE_CHECKING:
-    from openai import AsyncOpenAI
+lazy from sai.llm import transport
 
 BATCH = 96
 """The fewest texts that a provider (Cohere) takes in one request."""
@@ -56,13 +57,8 @@ class Media:
             return reply if isinstance(reply, str) else reply.text.strip()
 
     @asynccontextmanager
-    async def _client(self) -> AsyncIterator["AsyncOpenAI"]:
+    async def _client(self) -> AsyncIterator[AsyncOpenAI]:
         await in_thread(importlib.import_module, "openai.resources")  # Slow enough to stall every other agent.
-        import httpx2
-        import openai
-
-        from sai.llm import transport
-
         endpoint, name = self._server.endpoint, self._server.name
         headers = await endpoint.headers(endpoint.shown, b"")
 
@@ -89,5 +85,5 @@ class Media:
         except openai.APIConnectionError as error:
             reason = transport.reason(error.__cause__ or error)
             raise ModelError(f"{name}: no answer from {endpoint.shown} ({reason}); check that it is up") from None
-        except (openai.OpenAIError, ValueError, TypeError, AttributeError):
+        except openai.OpenAIError, ValueError, TypeError, AttributeError:
             raise ModelError(f"{name}: the reply is malformed; check that the model is made for this job") from None

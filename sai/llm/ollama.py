@@ -69,7 +69,7 @@ async def window_of(endpoint: Endpoint, model: str, loaded: int | None, limit: i
         facts: dict[str, Any] = shown["model_info"]
         largest = int(facts[f"{facts['general.architecture']}.context_length"])
         in_modelfile = re.search(r"(?m)^num_ctx\s+(\d+)", shown.get("parameters") or "")
-    except (ModelError, LookupError, TypeError, ValueError):
+    except ModelError, LookupError, TypeError, ValueError:
         return None
     if shown.get("remote_host") or largest <= 0:
         return None

@@ -15,6 +15,6 @@ def look_up(provider: str, model: str, usage: Usage, cache_writes: int) -> tuple
             cache_write_tokens=cache_writes,
         )
         price = genai_prices.calc_price(counts, model, provider_id=provider)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         return None, None
     return float(price.total_price), price.model.context_window

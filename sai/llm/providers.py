@@ -8,10 +8,12 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
+lazy import tomllib
 
 from sai.core.errors import ConfigError
 from sai.core.messages import Json
 from sai.llm.addresses import base_and_wire, completed
+lazy from sai.core.places import bundled
 
 WIRES = ("chat", "responses", "messages")
 CLOUDS = ("aws", "google")
@@ -63,7 +65,7 @@ class Provider(NamedTuple):
     project: str = ""
     """The Google Cloud project."""
 
-    def moved_to(self, url: str | None = None, wire: str | None = None) -> "Provider":
+    def moved_to(self, url: str | None = None, wire: str | None = None) -> Provider:
         """With its address settled: `url`, else the one in its variable, else its usual one."""
         variables = (self.url_variable, *self.more_url_variables)
         url = (url or next(filter(None, map(os.environ.get, variables)), self.base_url)).strip()
@@ -80,7 +82,7 @@ class Provider(NamedTuple):
             path += "/v1"
         return moved._replace(base_url=parts._replace(path=path).geturl())
 
-    def without_credentials(self) -> "Provider":
+    def without_credentials(self) -> Provider:
         """For a stranger's server that speaks this provider's format."""
         return self._replace(key_variables=UNKNOWN.key_variables, api_key_command="")
 
@@ -107,10 +109,6 @@ UNKNOWN = Provider(key_variables=("SAI_API_KEY",))
 
 @functools.cache
 def _bundled() -> Json:
-    import tomllib
-
-    from sai.core.places import bundled
-
     return tomllib.loads((bundled("profiles") / "providers.toml").read_text("utf-8"))
 
 
@@ -147,7 +145,7 @@ def check_extra_body(body: object, source: str) -> None:
         raise ConfigError(f"{source} sets `{own[0]}`, which sai fills in itself; remove it")
     try:
         json.dumps(dict(body), allow_nan=False)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ConfigError(f"{source} holds a value that JSON has no form for, such as a date; quote it") from None
 
 

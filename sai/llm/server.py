@@ -2,9 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from sai.core.errors import ModelError
 from sai.core.events import Emit, Notice
@@ -22,9 +20,8 @@ from sai.llm.wires.choice import wire_named
 from sai.llm.wires.draft import Draft
 from sai.llm.wires.history import History, dumps
 from sai.llm.wires.wire import Wire
-
-if TYPE_CHECKING:
-    from sai.llm.ollama import Window
+lazy from sai.llm import prices
+lazy from sai.llm.ollama import Window, window_of
 
 HOSTED_SECONDS = 600
 LOCAL_SECONDS = 1800
@@ -58,8 +55,6 @@ class Server(Backend):
         facts = self._facts
         await facts.look()
         if self._may_choose_window and facts.server == "ollama" and facts.has_looked:
-            from sai.llm.ollama import window_of
-
             window = await window_of(self.endpoint, self.model, facts.info.window, self._window_limit)
             if window and self._may_choose_window:  # Another agent may have been quicker.
                 self._window = window
@@ -220,8 +215,6 @@ class Server(Backend):
             return None
 
         def look_up() -> tuple[float | None, int | None]:
-            from sai.llm import prices
-
             return prices.look_up(provider, self.model, usage, cache_writes)
 
         cost, window = await in_thread(look_up)

@@ -5,11 +5,10 @@ import os
 import ssl
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
-from typing import Any, NoReturn
+from typing import Any, NoReturn, override
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
-from typing_extensions import override
 
 from sai.llm.addresses import is_loopback
 
@@ -109,7 +108,7 @@ def _pool(proxy_url: str | None, scheme: str) -> httpx2.AsyncHTTPTransport:
     if proxy_url:
         try:
             proxy = httpx2.Proxy(proxy_url, ssl_context=_certificates() if proxy_url.startswith("https:") else None)
-        except (ValueError, httpx2.InvalidURL):  # Its message would quote the proxy's password.
+        except ValueError, httpx2.InvalidURL:  # Its message would quote the proxy's password.
             raise BadNetworkSetting(
                 "the proxy's address is not valid; set HTTPS_PROXY or ALL_PROXY to http://HOST:PORT or socks5://HOST:PORT"
             ) from None

@@ -13,6 +13,9 @@ from sai.intent.targets import aim_of
 from sai.llm.llm import LLM
 from sai.repair.evidence import LIMIT, SMALL_LIMIT, gather, render
 from sai.workspace.workspace import Workspace
+lazy from sai.code.sources import Sources
+lazy from sai.repair.clues import paths_in
+lazy from sai.repair.heat import can_trace, trace
 
 SMALL_MODEL = 9e9
 """Parameters. Below this, a model is poor at driving tools and slow to read."""
@@ -61,8 +64,6 @@ class Briefing:
 
     async def trace(self, verifier: Verifier, failure: CheckRun) -> dict[tuple[str, int], float]:
         """Which lines the failure points to. Empty if the program is small enough to show, since it takes seconds."""
-        from sai.repair.heat import can_trace, trace
-
         if not can_trace(failure) or not await in_thread(_is_larger, self.workspace, self._limit):
             return {}
         await self.emit(Notice("check", "Tracing which lines the failing tests run"))
@@ -70,9 +71,6 @@ class Briefing:
 
     async def code(self) -> str:
         """What the failure and the request point to."""
-        from sai.code.sources import Sources
-        from sai.repair.clues import paths_in
-
         workspace, output = self.workspace, self.failure.output if self.failure else ""
         excerpts = await in_thread(
             gather, Sources(workspace), output, self.request, self._limit, is_test_path, self.heat

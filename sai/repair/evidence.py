@@ -123,7 +123,7 @@ def _setting(place: Place, shown: list[Excerpt]) -> str:
     imports = [
         line
         for line in source.lines[: about.start - 1]
-        if re.match(r"(from|import|use) .{1,100}[^({\\]$", line)
+        if re.match(r"(lazy|from|import|use) .{1,100}[^({\\]$", line)
         and words.intersection(re.findall(r"\w+", line.rpartition("import ")[2]))
         and not any(line in each.text for each in shown)
     ]

@@ -2,13 +2,12 @@
 
 import re
 from difflib import SequenceMatcher
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+lazy from tree_sitter import Node
 
 from sai.code.outline import Definition, body_of, declared_in, docstring_of, last_line, parse, source
 from sai.repair.imports import with_imports
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 PLACEHOLDER = re.compile(
     r"^[ \t]*(\.\.\.|…)[ \t]*(#.*)?$|(#|//|/\*|<!--)[ \t(]*(\.\.\.|…"
@@ -25,7 +24,7 @@ class Piece(NamedTuple):
     """One definition, with its syntax tree and its lines."""
 
     about: Definition
-    node: "Node"
+    node: Node
     lines: list[str]
 
     @property
@@ -87,7 +86,7 @@ def splice(path: str, original: str, text: str, code: str) -> str:
     return with_imports(path, text, code)
 
 
-def tokens(node: "Node", skip: "Node | None" = None) -> list[str]:
+def tokens(node: Node, skip: Node | None = None) -> list[str]:
     """What the code says, apart from layout, comments, the kind of quotes and trailing commas."""
     found, pending = [], [node]
     while pending:
@@ -233,15 +232,15 @@ def _successor(piece: Piece, old: Piece) -> list[str]:
     return lines if ours else old.lines[:theirs] + lines
 
 
-def _header(function: "Node") -> str:
+def _header(function: Node) -> str:
     """Of a Python function: from its parameters to the end of its return type."""
     first = function.child_by_field_name("parameters") or function
     last = function.child_by_field_name("return_type") or first
     return (function.text or b"")[first.start_byte - function.start_byte : last.end_byte - function.start_byte].decode()
 
 
-def _unannotated(function: "Node") -> str:
-    def bare(parameter: "Node") -> str:
+def _unannotated(function: Node) -> str:
+    def bare(parameter: Node) -> str:
         typed = parameter.child_by_field_name("type")
         return "".join(source(each) for each in parameter.children if each != typed and each.type != ":")
 

@@ -33,7 +33,7 @@ class Review:
         self.unplaced: list[Finding] = []
         """Those that point at no real line, even after Reviewer was told so."""
 
-    def events(self) -> AsyncGenerator[Event, None]:
+    def events(self) -> AsyncGenerator[Event]:
         """Run the review."""
         return self._agent.events(Ask("review the work"), self._conduct)
 

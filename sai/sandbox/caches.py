@@ -9,16 +9,14 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from sai.core.paths import inside
 from sai.core.places import cache_folder, project_key
 from sai.core.secrets.files import text_of
 from sai.sandbox import user_paths
 from sai.sandbox.layout import Mount, bundled_table
-
-if TYPE_CHECKING:
-    from sai.sandbox.holder import Holder
+lazy from sai.sandbox.holder import Holder
 
 MOST_COPIED_BYTES = 2 * 10**9
 
@@ -37,9 +35,7 @@ class Cache(NamedTuple):
 class Caches:
     """`overlays` gives the holder that can mount them, or None. Any thread may call."""
 
-    def __init__(
-        self, root: Path, workspace: str | None, scratch: str, overlays: "Callable[[], Holder | None]"
-    ) -> None:
+    def __init__(self, root: Path, workspace: str | None, scratch: str, overlays: Callable[[], Holder | None]) -> None:
         self._root = root
         self._scratch = scratch
         self._overlays = overlays

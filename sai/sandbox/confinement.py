@@ -190,6 +190,8 @@ class Confinement:
         ]
         cache = self.backend.cache_inside(self.cache)
         environment = variables.confined(self._policy, access, cache) | self._cache_variables(access, cache)
+        # A project in a subfolder of its repository is a mount of its own here, and git would stop at its edge.
+        environment["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
         sockets = self._surroundings.sockets if access.runs_programs else []
         in_holder = self._caches.is_mounted or bool(access.caches and access.view)
         ordered = in_order(mounts, self._root)

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
+lazy import tomllib
 
 from sai.core.errors import ToolError
 from sai.core.grants import Address
@@ -86,6 +87,4 @@ class SandboxUnavailable(ToolError):
 @functools.cache
 def bundled_table(name: str) -> dict[str, Any]:
     """One of the TOML files in sandbox/, read once."""
-    import tomllib
-
     return tomllib.loads((bundled("sandbox") / f"{name}.toml").read_text())

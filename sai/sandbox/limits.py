@@ -9,13 +9,12 @@ import os
 import shutil
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+lazy import psutil
 
 from sai.core.text import size_in_words
 from sai.core.view import View
-
-if TYPE_CHECKING:
-    import psutil
 
 GIGABYTE = 10**9
 _MOST_RESERVED = GIGABYTE // 2
@@ -51,7 +50,7 @@ class Watchdog:
         self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
         return found
 
-    def _count(self, processes: "list[psutil.Process]") -> str:
+    def _count(self, processes: list[psutil.Process]) -> str:
         if len(processes) > self._limits.processes:
             return f"it ran more than {self._limits.processes:,} processes at once; max_processes raises that"
         machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -62,10 +61,8 @@ class Watchdog:
         return ""
 
 
-def descendants(pid: int) -> "list[psutil.Process]":
+def descendants(pid: int) -> list[psutil.Process]:
     """A process and all below it."""
-    import psutil
-
     try:
         top = psutil.Process(pid)
         return [top, *top.children(recursive=True)]
@@ -73,9 +70,7 @@ def descendants(pid: int) -> "list[psutil.Process]":
         return []
 
 
-def _memory(processes: "list[psutil.Process]", exact: bool) -> int:
-    import psutil
-
+def _memory(processes: list[psutil.Process], exact: bool) -> int:
     total = 0
     for process in processes:
         with contextlib.suppress(psutil.Error):

@@ -4,7 +4,6 @@ import fnmatch
 import os
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from sai.core.paths import inside
 from sai.core.policy import Policy
@@ -12,9 +11,7 @@ from sai.core.secrets import files
 from sai.sandbox import variables
 from sai.sandbox.copies import Copies, cleaned_settings
 from sai.sandbox.layout import Access, Mount
-
-if TYPE_CHECKING:
-    from sai.sandbox.tracking import State
+lazy from sai.sandbox.tracking import State
 
 NOTE = "# sai's sandbox masks this file. Only the user can allow it, with --env or the allow_secrets setting.\n"
 _TOOL_SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml")
@@ -30,7 +27,7 @@ class Masks:
         self._policy = policy
         self._copies = copies
 
-    def is_open(self, path: str, access: Access, state: "Callable[[], State]") -> bool:
+    def is_open(self, path: str, access: Access, state: Callable[[], State]) -> bool:
         """Whether a command gets this file as it is. Its values are blanked all the same. `state` asks git."""
         name, base = path.removeprefix(f"{self._policy.root}/"), os.path.basename(path)
         if self._policy.is_hidden(name):

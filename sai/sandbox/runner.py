@@ -45,7 +45,7 @@ class Runner:
                 cleanup.callback(self.confinement.close)
             self._cleanup = cleanup.pop_all()
 
-    def start(self, command: str, access: Access, limit: int, logged: bool = False) -> "Run":
+    def start(self, command: str, access: Access, limit: int, logged: bool = False) -> Run:
         """Start a command, and keep `limit` characters of its output. If `logged`, it has a log from the start."""
         log = f"sai-{os.urandom(4).hex()}.log"
         self.policy.secrets.add_environment()

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sai.core.errors import ToolError
 from sai.core.policy import Policy
@@ -18,11 +18,10 @@ from sai.core.view import View
 from sai.sandbox.layout import Access, SandboxUnavailable
 from sai.sandbox.limits import Limits
 from sai.sandbox.report import Report
-
-if TYPE_CHECKING:
-    from sai.sandbox.network.routes import Routes
-    from sai.sandbox.obstacles import Detective, Obstacle
-    from sai.sandbox.runner import Run, Runner
+lazy from sai.sandbox.network.routes import Routes
+lazy from sai.sandbox.obstacles import Detective, Obstacle, mentions_skips
+lazy from sai.sandbox.output import uncut
+lazy from sai.sandbox.runner import Run, Runner
 
 __all__ = ["Access", "Limits", "Outcome", "Sandbox", "SandboxUnavailable", "check_command"]
 
@@ -130,13 +129,11 @@ class Sandbox:
         breach = run.process.ended.result().breach
         return Outcome(124 if timed_out else exit_code, text, timed_out, hint, breach, run.report)
 
-    async def obstacles(self, outcome: Outcome, skipped: bool = False) -> "list[Obstacle]":
+    async def obstacles(self, outcome: Outcome, skipped: bool = False) -> list[Obstacle]:
         """What the sandbox kept from a command that failed or skipped tests. `skipped` adds to what its output says."""
         confinement = self._runner and self._runner.confinement
         if not (confinement and outcome.report):
             return []
-        from sai.sandbox.obstacles import Detective, mentions_skips
-
         skipped = skipped or mentions_skips(outcome.output)
         if not (outcome.exit_code or skipped):
             return []
@@ -146,7 +143,7 @@ class Sandbox:
         )
 
     @property
-    def routes(self) -> "Routes | None":
+    def routes(self) -> Routes | None:
         """The ways into and out of the private network, once a command has run in the sandbox."""
         return self._runner.confinement.routes if self._runner and self._runner.confinement else None
 
@@ -163,8 +160,6 @@ class Sandbox:
 
     def whole_output(self, text: str) -> str:
         """All that a command printed, given the text that was kept of it."""
-        from sai.sandbox.output import uncut
-
         return uncut(text, self._runner.tmp) if self._runner else text
 
     def close(self) -> None:
@@ -175,12 +170,10 @@ class Sandbox:
             self._runner = self._detective = None
             self.jobs = {}
 
-    async def _ready(self) -> "Runner":
+    async def _ready(self) -> Runner:
         return self._runner or await in_thread(self._set_up)
 
-    def _set_up(self) -> "Runner":
-        from sai.sandbox.runner import Runner
-
+    def _set_up(self) -> Runner:
         with self._lock:
             if not self._runner:
                 self._runner = Runner(self.policy, self.enabled, self.limits, self.overlay)

@@ -63,7 +63,7 @@ class Survey:
                     listing = known.get(folder)
                     if listing is None or listing.stamp != stamp:
                         listing = self._list(folder, stamp)
-                except (FileNotFoundError, NotADirectoryError):
+                except FileNotFoundError, NotADirectoryError:
                     continue
                 except OSError:
                     # Its owner could open it up again in mid-command, and read a secret that was never masked.

@@ -71,7 +71,7 @@ def to_message(record: Json, name: str) -> Message:
             get("steering", False),
             get("undo_id", ""),
         )
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise damaged(name) from None
     if message.role not in ("user", "assistant", "tool") or not isinstance(message.content, str):
         raise damaged(name)

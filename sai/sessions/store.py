@@ -140,7 +140,7 @@ def _records(path: str) -> Iterator[Json]:
             for line in file:
                 try:
                     record = json.loads(line)
-                except (ValueError, RecursionError):  # A line torn by a crash.
+                except ValueError, RecursionError:  # A line torn by a crash.
                     continue
                 if isinstance(record, dict):
                     yield record

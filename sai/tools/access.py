@@ -43,7 +43,7 @@ class HostQuestions:
         self._open.append(answer)
         try:
             answer.result()
-        except (Refused, concurrent.futures.CancelledError):
+        except Refused, concurrent.futures.CancelledError:
             return False
         return True
 

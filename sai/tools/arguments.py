@@ -4,6 +4,8 @@ import json
 from contextlib import suppress
 from typing import Any
 
+lazy import json_repair
+
 from sai.core.errors import ToolError
 from sai.core.messages import Json, ToolSpec, table_or_empty
 
@@ -28,10 +30,8 @@ def parse(text: str) -> Json:
         value = json.loads(text or "{}", strict=False)
         if isinstance(value, str):
             value = json.loads(value, strict=False)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         if text.rstrip("` \n").endswith("}"):
-            import json_repair
-
             with suppress(ValueError, RecursionError):
                 value = json_repair.loads(text)
     if not isinstance(value, dict):

@@ -11,6 +11,10 @@ from sai.sandbox.sandbox import Access, Outcome, Sandbox, check_command
 from sai.tools import jobs
 from sai.tools.base import Tool, ToolContext, ToolOutput, object_schema
 from sai.workspace.workspace import Workspace
+lazy from sai.sandbox.hints import refused_writes
+lazy from sai.tools.access import HostQuestions, Wishes, authorize
+lazy from sai.tools.holding import refuse_what_cannot_be_held
+lazy from sai.tools.reviewing import run_and_review
 
 DEFAULT_SECONDS = 120
 MAX_SECONDS = 3600
@@ -45,8 +49,6 @@ class _Bash:
         """The obstacles that the user has heard of."""
 
     async def run(self, arguments: Json, context: ToolContext) -> ToolOutput:
-        from sai.tools.access import HostQuestions, Wishes, authorize
-
         command, sandbox = arguments["command"], self._sandbox
         timeout = min(arguments.get("timeout") or DEFAULT_SECONDS, MAX_SECONDS)
         if not command.strip() or not timeout > 0:
@@ -56,8 +58,6 @@ class _Bash:
             return await jobs.control(sandbox, control["stop"], context)
         wishes = Wishes(bool(arguments.get("background")), bool(arguments.get("network")), arguments.get("hosts") or ())
         if self._workspace.held:
-            from sai.tools.holding import refuse_what_cannot_be_held
-
             refuse_what_cannot_be_held(command, wishes.background)
         with closing(HostQuestions(context.gate, sandbox.policy)) as questions:
             access = await authorize(command, wishes, sandbox.enabled, sandbox.policy, context.gate, questions.ask)
@@ -81,8 +81,6 @@ class _Bash:
 
         held = self._workspace.held
         if access.write or (held and held.everything):
-            from sai.tools.reviewing import run_and_review
-
             return await run_and_review(self._workspace, command, access, self._sandbox.mounts_views, start, context)
         outcome = await start(access)
         if access.programs:
@@ -103,8 +101,6 @@ async def _record_refused_write(
     command: str, outcome: Outcome, workspace: Workspace, context: ToolContext
 ) -> ToolOutput:
     """The read-only mount did the refusing; the gate must still hear of it."""
-    from sai.sandbox.hints import refused_writes
-
     if refused_writes(outcome.output, str(workspace.root)):
         try:
             await context.gate.require(ApprovalRequest("edit", f"change files with `{command}`"))

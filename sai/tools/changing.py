@@ -14,6 +14,7 @@ from sai.tools.edit_requests import about_hard_links, chosen_hunks, request_for
 from sai.tools.replacing import rewrite
 from sai.workspace.changes import between, text_of
 from sai.workspace.workspace import Workspace
+lazy from sai.code.outline import syntax_error
 
 MAX_DIFF_FOR_MODEL = 4000
 
@@ -108,8 +109,6 @@ def _encoded(path: str, text: str, codec: str) -> bytes:
 
 
 def _new_syntax_error(path: str, old: bytes | None, new: bytes) -> str:
-    from sai.code.outline import syntax_error
-
     error = syntax_error(path, with_lf(decode(new)[0]))
     if not error or (old and syntax_error(path, with_lf(decode(old)[0]))):
         return ""

@@ -14,6 +14,7 @@ from sai.tools.changing import propose, revise
 from sai.tools.replacing import replace
 from sai.workspace.changes import split_lines, text_of
 from sai.workspace.workspace import Workspace
+lazy from sai.code.symbols import outline
 
 MAX_CHARACTERS = 30_000
 MAX_LINE = 4000
@@ -98,8 +99,6 @@ def _page(lines: list[str]) -> list[str]:
 
 
 def _outline(workspace: Workspace, path: str) -> str:
-    from sai.code.symbols import outline
-
     return outline(workspace, path)
 
 

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable
 from types import MethodType
-from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
+from typing import Annotated, Any, get_type_hints, overload
 
 import pydantic
 from pydantic.fields import FieldInfo
@@ -21,8 +21,6 @@ from sai.core.threads import in_thread
 from sai.tools.base import Tool, ToolContext, ToolOutput
 from sai.tools.validation import explain
 
-P = ParamSpec("P")
-R = TypeVar("R")
 Replay = str | Callable[[str], str] | None
 MAX_OUTPUT = 100_000
 
@@ -34,7 +32,7 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-class FunctionTool(Tool, Generic[P, R]):
+class FunctionTool[**P, R](Tool):
     """A typed function as a tool. It can still be called as the function that it wraps."""
 
     def __init__(self, function: Callable[P, R], name: str | None, ask: bool, parallel: bool, replay: Replay) -> None:
@@ -59,7 +57,7 @@ class FunctionTool(Tool, Generic[P, R]):
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         return self._function(*arguments, **keywords)
 
-    def __get__(self, instance: object, owner: type) -> "FunctionTool[..., R]":
+    def __get__(self, instance: object, owner: type) -> FunctionTool[..., R]:
         """On a method, it gives each instance a tool of its own, without `self` among the parameters."""
         if instance is None or next(iter(self._parameters), "") != "self":
             return self
@@ -102,9 +100,9 @@ def _arguments_model(function: Callable[..., Any], declared: Callable[..., Any])
 
 
 @overload
-def tool(function: Callable[P, R], /) -> FunctionTool[P, R]: ...
+def tool[**P, R](function: Callable[P, R], /) -> FunctionTool[P, R]: ...
 @overload
-def tool(
+def tool[**P, R](
     *, name: str | None = None, ask: bool = False, parallel: bool = False, replay: Replay = None
 ) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 def tool(

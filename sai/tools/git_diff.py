@@ -2,6 +2,7 @@
 
 from sai.core.errors import ToolError
 from sai.sandbox.sandbox import Access, Sandbox
+lazy from sai.core.diffs import by_file
 
 _LIMIT = 60_000
 # Nobody approves this script, and the sandbox may be off, so it blanks each setting by which git runs a program.
@@ -30,8 +31,6 @@ async def working_diff(sandbox: Sandbox) -> str:
         diff = (await sandbox.run(_SCRIPT, Access(), 30, limit=_LIMIT)).output
     except ToolError:
         return ""
-    from sai.core.diffs import by_file
-
     # A tracked secret is not masked, and with the sandbox off none is.
     return "".join(part.text for part in by_file(diff) if not _names_a_secret(part.paths, sandbox))
 

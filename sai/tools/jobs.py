@@ -1,7 +1,6 @@
 """Background jobs, steered through the `bash` tool with the shell's own words: `jobs` and `kill %N`."""
 
 import time
-from typing import TYPE_CHECKING
 
 from sai.core.errors import ToolError
 from sai.core.events import Notice
@@ -9,9 +8,7 @@ from sai.core.grants import Grant
 from sai.core.text import one_line
 from sai.sandbox.sandbox import Access, Sandbox
 from sai.tools.base import ToolContext, ToolOutput
-
-if TYPE_CHECKING:
-    from sai.sandbox.runner import Run
+lazy from sai.sandbox.runner import Run
 
 CONTROL = r"jobs(?: -l)?|kill(?: -\w+)? %(?P<stop>\d{1,9})"
 _SHOWN = 2000
@@ -76,7 +73,7 @@ def _new_ports(sandbox: Sandbox) -> list[int]:
     return [port for port in routes.unpublished() if port not in routes.kept_private] if routes else []
 
 
-def _report(number: int, job: "Run") -> str:
+def _report(number: int, job: Run) -> str:
     state, hint = "running", ""
     if job.process.ended.done():
         exit_code, hint = job.verdict()

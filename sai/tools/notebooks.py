@@ -21,7 +21,7 @@ def render(text: str) -> str:
             parts.append(f"# %% cell {number} [{cell['cell_type']}]\n{''.join(cell['source'])}")
             if output := "\n".join(_output(each) for each in cell.get("outputs", ())):
                 parts.append(f"# output:\n{head_and_tail(output, OUTPUT_LIMIT).rstrip()}")
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         return text
     return "\n".join(parts) or text
 

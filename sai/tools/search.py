@@ -8,7 +8,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy import tempfile
+
+lazy from pathspec import GitIgnoreSpec
 
 from sai.core.errors import ToolError
 from sai.core.messages import Json, ToolSpec
@@ -17,9 +19,8 @@ from sai.core.text import counted
 from sai.core.threads import in_thread
 from sai.tools.base import Tool, ToolContext, ToolOutput, object_schema
 from sai.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from sai.tools.matching import Found
+lazy from sai.code.symbols import find_symbol
+lazy from sai.tools.matching import Found, OverBudget, matches, needles
 
 MAX_LINES = 100
 MAX_FILES = 200
@@ -49,8 +50,6 @@ def search_tool(workspace: Workspace) -> Tool:
         if not workspace.mode_of(path):
             raise ToolError(f"{path} does not exist")
         if symbol := arguments.get("symbol"):
-            from sai.code.symbols import find_symbol
-
             return ToolOutput(await in_thread(find_symbol, workspace, symbol, path))
         files = await in_thread(_files, workspace, path, arguments.get("glob"))
         if not files:
@@ -76,8 +75,6 @@ def _files(workspace: Workspace, path: str, glob: str | None) -> list[str]:
     files = workspace.files(path)
     if not glob:
         return files
-    from pathspec import GitIgnoreSpec
-
     patterns = [_with_literal_brackets(each, files) for each in _expanded(glob.removeprefix("./"))]
     try:
         wanted = GitIgnoreSpec.from_lines(["*"] * glob.startswith("!") + patterns)
@@ -128,7 +125,7 @@ async def _matches(workspace: Workspace, pattern: str, files: list[str]) -> str:
     return _listing(found)
 
 
-def _listing(found: "Found") -> str:
+def _listing(found: Found) -> str:
     lines, unshown = [], []
     for path, count, shown in found:
         if shown:
@@ -142,10 +139,8 @@ def _listing(found: "Found") -> str:
     return "\n".join(lines) or "No matches."
 
 
-async def _find_in_held(workspace: Workspace, pattern: str, files: list[str]) -> "Found":
+async def _find_in_held(workspace: Workspace, pattern: str, files: list[str]) -> Found:
     """An attempt's files are only in memory, and the matcher may be another process."""
-    import tempfile
-
     with tempfile.TemporaryDirectory() as folder:
         for path in files:
             Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
@@ -153,9 +148,7 @@ async def _find_in_held(workspace: Workspace, pattern: str, files: list[str]) ->
         return await _find(Path(folder), pattern, files)
 
 
-async def _find(root: Path, pattern: str, files: list[str]) -> "Found":
-    from sai.tools.matching import OverBudget, matches
-
+async def _find(root: Path, pattern: str, files: list[str]) -> Found:
     job = str(root), pattern, files, MAX_LINES
     if len(files) <= FEW_FILES:
         with suppress(OverBudget):
@@ -169,8 +162,6 @@ async def _find(root: Path, pattern: str, files: list[str]) -> "Found":
 
 async def _candidates(root: Path, pattern: str, files: list[str]) -> list[str]:
     """The files that may match. ripgrep looks only for plain text, since its regexes and decoding are not Python's."""
-    from sai.tools.matching import needles
-
     texts = needles(pattern)
     if len(files) <= FEW_FILES or not all(texts):
         return files

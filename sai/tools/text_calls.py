@@ -113,6 +113,6 @@ def _calls(text: str, tools: Collection[str]) -> list[Call]:
         given = [(each["name"], each.get("arguments", each.get("parameters"))) for each in functions]
         if all(name in tools and isinstance(arguments, dict | str) for name, arguments in given):
             return [new_call(name, each if isinstance(each, dict) else parse(each)) for name, each in given]
-    except (ToolError, KeyError, TypeError, AttributeError):
+    except ToolError, KeyError, TypeError, AttributeError:
         pass  # Some other JSON.
     return []

@@ -64,7 +64,7 @@ class Toolbox:
                 listed = ", ".join(spec.name for spec in self.specs)
                 raise ToolError(f"There is no tool `{call.name}`. You have: {listed or 'none'}.")
             output = await tool.run(arguments.fit(given, tool.spec), self.context._replace(call_id=call.id))
-        except (LimitReached, SafetyStop):
+        except LimitReached, SafetyStop:
             raise
         except Exception as error:
             output = ToolOutput(str(error) if isinstance(error, SaiError) else f"{type(error).__name__}: {error}", True)

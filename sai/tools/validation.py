@@ -8,6 +8,7 @@ import pydantic
 
 from sai.core.errors import ConfigError
 from sai.core.messages import Json
+lazy from sai.tools.json_schema import validator_for
 
 
 def explain(error: pydantic.ValidationError) -> str:
@@ -21,8 +22,6 @@ class OutputShape:
     def __init__(self, shape: Any) -> None:
         self._adapter: pydantic.TypeAdapter[Any] | None = None
         if isinstance(shape, dict):
-            from sai.tools.json_schema import validator_for
-
             self.schema: Json = shape
             self._validator = validator_for(shape)
         else:

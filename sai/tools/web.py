@@ -17,6 +17,7 @@ from sai.core.text import one_line
 from sai.core.threads import in_thread
 from sai.llm import transport
 from sai.tools.base import Tool, ToolContext, ToolOutput, object_schema
+lazy from sai.tools.html_text import html_to_text
 
 TAVILY_URL = "https://api.tavily.com/search"
 MAX_BYTES = 5_000_000
@@ -156,8 +157,6 @@ async def _text(response: httpx2.Response, url: httpx2.URL) -> str:
     text = "".join(parts).removeprefix("\ufeff")
     if "html" not in kind:
         return text
-    from sai.tools.html_text import html_to_text
-
     return await in_thread(html_to_text, text, str(url))
 
 

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Generic, TypeVar
 
 from sai.core.events import Event, Result
 
-T = TypeVar("T")
 
-
-class PerRequest(Generic[T]):
+class PerRequest[T]:
     """A value for each request, kept in the context that the request calls its observers in."""
 
     def __init__(self, begin: Callable[[], T]) -> None:

@@ -11,6 +11,7 @@ from sai.agent.stream import last_of
 from sai.core.events import Event, Notice, Result
 from sai.core.places import state_folder
 from sai.workflows.progress import Progress
+lazy from sai.workflows.execution import Execution
 
 _GO_ON = ("continue", "go on", "carry on", "keep going", "resume")
 
@@ -21,7 +22,7 @@ class Plan:
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
 
-    def run(self, prompt: str, *, images: Images = ()) -> Generator[Event, None, None]:
+    def run(self, prompt: str, *, images: Images = ()) -> Generator[Event]:
         """The events of one planned request, ending with its Result."""
         return bridge.iterate(self.arun(prompt, images=images))
 
@@ -29,7 +30,7 @@ class Plan:
         """The Result of one planned request."""
         return bridge.wait_for(self.aask(prompt, images=images))
 
-    def arun(self, prompt: str, *, images: Images = ()) -> AsyncGenerator[Event, None]:
+    def arun(self, prompt: str, *, images: Images = ()) -> AsyncGenerator[Event]:
         """`run`, for async code. A prompt whose plan was left unfinished in this folder goes on with that plan."""
         text = self.continued_by(prompt) or prompt
         return self.agent.events(Ask(text, [image_from(each) for each in images]), self._conduct)
@@ -46,8 +47,6 @@ class Plan:
         return last if last and self._progress(last).exists else None
 
     async def _conduct(self, request: Request) -> str:
-        from sai.workflows.execution import Execution
-
         if len(request.setup.models_for_attempts(None)) > 1:
             await request.emit(Notice("warning", "A plan retries its own steps, so it makes no further attempts."))
         return await Execution(request, self._progress(request.ask.text)).run()

@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from contextlib import ExitStack, aclosing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, TypeVar, cast, get_type_hints
+from typing import Any, cast, get_type_hints
 
 import pydantic
 
@@ -23,9 +23,7 @@ from sai.tools.validation import explain
 from sai.workflows.identity import identity_of
 from sai.workflows.progress import Progress, digest
 
-R = TypeVar("R")
-
-current: ContextVar["Run"] = ContextVar("workflow")
+current: ContextVar[Run] = ContextVar("workflow")
 _step_name: ContextVar[str] = ContextVar("step", default="agent")
 
 
@@ -79,7 +77,7 @@ class Run:
             raise asyncio.CancelledError
         self._tasks.add(cast(asyncio.Task[Any], asyncio.current_task()))
 
-    def wait(self, work: Callable[[], Coroutine[Any, Any, R]]) -> R:
+    def wait[R](self, work: Callable[[], Coroutine[Any, Any, R]]) -> R:
         """Run `work` on the workflow's event loop, for sync code on another thread."""
         if asyncio._get_running_loop() is self._loop:
             raise ConfigError("async code cannot call a sync step or `ask`; make it async, or use asyncio.to_thread")
@@ -88,7 +86,7 @@ class Run:
                 return asyncio.run_coroutine_threadsafe(work(), self._loop).result()
         raise asyncio.CancelledError  # No `except Exception` in the user's code can swallow this one.
 
-    async def follow(self, events: AsyncGenerator[Event, None]) -> Result:
+    async def follow(self, events: AsyncGenerator[Event]) -> Result:
         """Pass an agent's events on under the step's name, and return its Result."""
         self.join()
         with distinct(_step_name.get(), self._asking) as source:
@@ -183,7 +181,7 @@ class StepCall:
 def _return_type(function: Callable[..., Any]) -> pydantic.TypeAdapter[Any]:
     try:
         return pydantic.TypeAdapter(get_type_hints(function).get("return", Any))
-    except (pydantic.PydanticUserError, NameError):
+    except pydantic.PydanticUserError, NameError:
         raise _unsavable(function) from None
 
 

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator, Sequence
 from pathlib import Path
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, cast
 
 from sai.agent import bridge
 from sai.agent.agent import Agent
@@ -17,10 +17,9 @@ from sai.workflows.run import Run, StepCall, Unfinished, current
 __all__ = ["Unfinished", "Workflow", "aask", "ask", "step"]
 
 P = ParamSpec("P")
-R = TypeVar("R")
 
 
-class Workflow(Generic[P]):
+class Workflow[**P]:
     """Runs `function`, sync or async. What it returns is `Result.output`.
 
     With `save`, a folder, a run that did not finish goes on when it is started again with the same arguments.
@@ -33,7 +32,7 @@ class Workflow(Generic[P]):
         self._save = save
         self._runner = Runner(observers)
 
-    def run(self, *arguments: P.args, **keywords: P.kwargs) -> Generator[Event, None, None]:
+    def run(self, *arguments: P.args, **keywords: P.kwargs) -> Generator[Event]:
         """The events of one run with these arguments, ending with its Result."""
         return bridge.iterate(self.arun(*arguments, **keywords))
 
@@ -41,7 +40,7 @@ class Workflow(Generic[P]):
         """The Result of one run with these arguments."""
         return bridge.wait_for(self.aask(*arguments, **keywords))
 
-    def arun(self, *arguments: P.args, **keywords: P.kwargs) -> AsyncGenerator[Event, None]:
+    def arun(self, *arguments: P.args, **keywords: P.kwargs) -> AsyncGenerator[Event]:
         """`run`, for async code."""
         inspect.signature(self._function).bind(*arguments, **keywords)
         body = functools.partial(self._function, *arguments, **keywords)
@@ -57,7 +56,7 @@ class Workflow(Generic[P]):
         self._runner.stop()
 
 
-def step(function: Callable[P, R]) -> Callable[P, R]:
+def step[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """In a workflow, report each call as a Step and save what it returns. Elsewhere it is the plain function."""
 
     def sync_step(*arguments: P.args, **keywords: P.kwargs) -> Any:

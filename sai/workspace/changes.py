@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
+lazy from difflib import SequenceMatcher
 
 from sai.core.decoding import decode, encode, with_lf
 from sai.core.policy import READ_ONLY_NAMES
@@ -92,10 +93,10 @@ class Change:
         kinds = {state.kind for state in self.states}
         return kinds <= {"folder", "opaque"} and name_of(self.path).lower() not in READ_ONLY_NAMES
 
-    def to(self, before: State | None, after: State | None) -> "Change":
+    def to(self, before: State | None, after: State | None) -> Change:
         return Change(self.path, before, after, self.content, self.secret)
 
-    def followed_by(self, later: "Change") -> "Change":
+    def followed_by(self, later: Change) -> Change:
         """The net change of the two."""
 
         def content(digest: str) -> bytes | None:
@@ -104,7 +105,7 @@ class Change:
 
         return Change(self.path, self.before, later.after, content, self.secret)
 
-    def reversed(self) -> "Change":
+    def reversed(self) -> Change:
         return self.to(self.after, self.before)
 
     def old_text(self) -> str | None:
@@ -169,8 +170,6 @@ def between(path: str, old: bytes | None, new: bytes | None, mode: int = 0o644) 
 
 
 def _compare(old: list[str], new: list[str]) -> list[Hunk]:
-    from difflib import SequenceMatcher
-
     if old == new:
         return []
     shorter = min(len(old), len(new))

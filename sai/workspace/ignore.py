@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+lazy from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
 from sai.core.decoding import decode
 from sai.git.repository import find_repository
 from sai.git.state import tracked_files
@@ -153,15 +155,13 @@ def _rule(line: str) -> _Rule | None:
     glob = line if line.endswith("\\ ") else line.rstrip()
     if glob.startswith("#") or not glob.strip("!/"):
         return None
-    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
     only_folders = glob.endswith("/")
     glob = glob.removesuffix("/")
     if glob.endswith("/**"):
         glob += "/*"  # `**` has its meaning only as a whole name, so the mark needs a name of its own.
     try:
         pattern = GitIgnoreSpecPattern(glob + _END)
-    except (ValueError, re.error):
+    except ValueError, re.error:
         return None
     literal = max(re.split(r"\[.*\]|[*?/\\!\s]", glob), key=len)
     return _Rule(pattern.match_file, bool(pattern.include), only_folders, literal)

@@ -60,7 +60,7 @@ class Mirror:
             # The user may delete a file at any moment, and some cannot be read.
             try:
                 self._index[path] = self._copy(path, status)
-            except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            except FileNotFoundError, NotADirectoryError, IsADirectoryError:
                 continue
             except PermissionError:
                 self.left_out[path] = status

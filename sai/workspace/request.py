@@ -36,7 +36,7 @@ class Row(NamedTuple):
     role: Role = Role.REVIEWED
     partial: bool = False
 
-    def after_earlier(self, earlier: "Row | None") -> "Row":
+    def after_earlier(self, earlier: Row | None) -> Row:
         """The net change, when this one follows another."""
         if earlier is None:
             return self

@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
     """Paths whose wanted content is nowhere to be had."""
     failed: dict[str, str]
 
-    def extend(self, other: "Outcome") -> None:
+    def extend(self, other: Outcome) -> None:
         self.made.extend(other.made)
         self.conflicts.extend(other.conflicts)
         self.uncovered.extend(other.uncovered)

@@ -41,7 +41,7 @@ class Slot:
             raise
 
     @classmethod
-    def first_free(cls, root: Path, name: str) -> "Slot":
+    def first_free(cls, root: Path, name: str) -> Slot:
         for number in count():
             with suppress(BlockingIOError):
                 slot = cls(cache_folder("views", project_key(root), f"{name}-{number}"))

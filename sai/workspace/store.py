@@ -19,6 +19,7 @@ from sai.workspace.changes import State
 from sai.workspace.request import Role, Row
 from sai.workspace.shelf import SHELVES
 from sai.workspace.system import remove_tree
+lazy from sai.workspace.migration import migrate
 
 VERSION = 2
 MAX_BYTES = 500_000_000
@@ -84,8 +85,6 @@ class Store:
             if not version:
                 db.executescript(_SCHEMA)
             elif version == 1:
-                from sai.workspace.migration import migrate
-
                 migrate(db, self._path.parent)
             elif version != VERSION:
                 raise ToolError(f"{self._path} has format {version}, not {VERSION}; upgrade sai, or delete that file")

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
+lazy import ctypes
 
 _EXCHANGE = 2
 _NO_REPLACE = 4 if sys.platform == "darwin" else 1
@@ -128,8 +129,6 @@ def _is_on_network(file: int) -> bool:
 
 def _rename(folder: int, old: str, new: str, flag: int) -> bool:
     """False where the system or the disk has no such rename."""
-    import ctypes
-
     function = getattr(_libc(), "renameatx_np" if sys.platform == "darwin" else "renameat2", None)
     if function is None:
         return False
@@ -143,6 +142,4 @@ def _rename(folder: int, old: str, new: str, flag: int) -> bool:
 
 @functools.cache
 def _libc() -> Any:
-    import ctypes
-
     return ctypes.CDLL(None, use_errno=True)

@@ -9,6 +9,7 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+lazy import shutil
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 MAX_DEPTH = 200
@@ -83,8 +84,6 @@ class Tree:
 
     def remove_folder(self, path: str) -> None:
         """Remove a folder that holds nothing but bytecode."""
-        import shutil
-
         with self.beside(f"{path}/__pycache__") as (inside, cache):
             if os.listdir(inside) == [cache]:
                 shutil.rmtree(cache, dir_fd=inside)
@@ -97,7 +96,7 @@ class Tree:
         def visit(parent: int, name: str, prefix: str) -> Iterator[tuple[str, Entries]]:
             try:
                 folder = os.open(name, _FOLDER, dir_fd=parent)
-            except (FileNotFoundError, NotADirectoryError, PermissionError):
+            except FileNotFoundError, NotADirectoryError, PermissionError:
                 return
             try:
                 entries = list(os.scandir(folder))

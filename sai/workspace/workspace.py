@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sai.core.decoding import with_lf
 from sai.core.errors import ToolError
@@ -23,9 +22,7 @@ from sai.workspace.request import Request, Role
 from sai.workspace.seen import Seen
 from sai.workspace.states import look
 from sai.workspace.tree import Tree, name_of, parents, umask
-
-if TYPE_CHECKING:
-    from sai.workspace.writer import Writer
+lazy from sai.workspace.writer import Writer
 
 MAX_READ_BYTES = 50_000_000
 _TYPES = {"file": stat.S_IFREG, "link": stat.S_IFLNK, "folder": stat.S_IFDIR}
@@ -257,12 +254,10 @@ class Workspace:
         return report
 
     @property
-    def writer(self) -> "Writer":
+    def writer(self) -> Writer:
         """All that can change the folder, loaded on first use."""
         with self._opening:
             if not self._writer:
-                from sai.workspace.writer import Writer
-
                 self._writer = Writer(self.policy, self.overlay, self._is_private)
             return self._writer
 

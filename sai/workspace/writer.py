@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from sai.core.errors import ToolError
 from sai.core.places import project_key, state_folder
@@ -29,7 +29,6 @@ from sai.workspace.tree import Tree, name_of, parents, umask
 from sai.workspace.views import Views, Way
 from sai.workspace.work import Work
 
-T = TypeVar("T")
 _REFUSED_BY_AN_OVERLAY = r"""(?x)
       cross-device\ link | \bEXDEV\b  # Renaming a folder.
     | \bmv:\ cannot\ remove           # `mv` copies instead, which fails if the folder holds a read-only node_modules.
@@ -195,7 +194,7 @@ class Writer:
                     self.history.adopt(request, steps)
 
     async def _way(self, occasion: Occasion) -> Way:
-        obstacle = await in_thread(self.why_no_overlay, occasion.mounted)
+        obstacle = await unbroken(self.why_no_overlay, occasion.mounted)
         return "clone" if obstacle or occasion.renames else "overlay"
 
     def _recover_if_needed(self) -> None:
@@ -250,7 +249,7 @@ def needs_a_clone(view: View, output: str) -> bool:
     return bool(view.mount) and bool(re.search(_REFUSED_BY_AN_OVERLAY, output))
 
 
-async def unbroken(function: Callable[..., T], *arguments: Any) -> T:
+async def unbroken[T](function: Callable[..., T], *arguments: Any) -> T:
     """Run on a thread. A stop waits for it, since half of it would leave a view or a record unfinished."""
     running = asyncio.ensure_future(in_thread(function, *arguments))
     try:

@@ -97,7 +97,7 @@ def test_every_tool_sees_the_attempts_own_files(project, sandbox):
     assert sorted(told[:4]) == [
         "made.py: marker",
         "new/made.py\n1:def marker():\n3:# by hand",
-        "new/made.py:1-2 def marker()",
+        "new/made.py:1-2\ndef marker():\n    return 1",
         "old/gone.py does not exist",
     ]
     assert "git can only be read" in told[4]

@@ -50,6 +50,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import decimal
+lazy from os import sep
 def kind(n):
     """Its docstring stays."""
     if(m := n) < 0: return "é"  # unrun
@@ -90,7 +91,7 @@ def test_python(project):
     change = {"shapes.py": PYTHON, "test_shapes.py": PYTHON_TESTS, "unused.py": "RATE = 2  # unrun\n"}
     result = work(project, GREEN, change, check=PYTEST)
     assert (ending(result), result.check.proof.unexercised) == ((0, "passed"), unrun(change))
-    assert "run by no test: shapes.py:8, shapes.py:11, shapes.py:12 and 5 more" in str(result)
+    assert "run by no test: shapes.py:9, shapes.py:12, shapes.py:13 and 5 more" in str(result)
     assert (project / "shapes.py").read_text() == PYTHON
 
 

@@ -35,7 +35,7 @@ def test_an_old_failure_that_cannot_reach_the_change_is_excused(project):
     assert (ending(result), result.check.already_failing) == ((0, "failed"), ("test_tax.T.test_rate",))
 
 
-@pytest.mark.parametrize("way", ["import calc", "import subprocess", "from helpers import tools"])
+@pytest.mark.parametrize("way", ["import calc", "lazy import calc", "import subprocess", "from helpers import tools"])
 def test_one_that_can_reach_it_counts(project, way):
     given = GREEN | TAX | {"tax.py": f"{way}\nRATE = 0\n", "helpers/tools.py": "from calc import (\n    add,\n)\n"}
     assert ending(work(project, given, UNUSED, check=UNITTEST)) == (3, "failed")

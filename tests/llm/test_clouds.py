@@ -185,7 +185,9 @@ def google(monkeypatch, tmp_path, private_key):
 
     def issue(messages):
         (assertion,) = parse_qs(issuer.contents[-1].decode())["assertion"]
-        claims = jwt.decode(assertion, private_key.public_key(), ["RS256"], options={"verify_aud": False})
+        claims = jwt.decode(
+            assertion, jwt.Key.load(private_key.public_key(), "RS256"), ["RS256"], options={"verify_aud": False}
+        )
         assert claims["scope"] == "https://www.googleapis.com/auth/cloud-platform"
         return Raw(body={"access_token": f"decoy-token-{len(issuer.contents)}", "expires_in": issuer.seconds})
 

@@ -38,8 +38,9 @@ class Job:
             inputs |= {"token": TOKEN, "arguments": f"{model} --check '{sys.executable} -m unittest'"}
             given = {name: each["default"] for name, each in ACTION["inputs"].items()} | inputs
             known = {f"inputs.{name.replace('_', '-')}": value for name, value in given.items()}
+            known["steps.python.outputs.python-path"] = sys.executable
             self.log = ""
-            for step in ACTION["runs"]["steps"][1:]:
+            for step in ACTION["runs"]["steps"]:
                 is_skipped = "uses" in step or ("if" in step and given["publish"] == "none")
                 if not is_skipped and (status := self._step(step, known, variables or {})):
                     return status

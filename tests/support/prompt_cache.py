@@ -7,6 +7,7 @@ from itertools import pairwise
 from sai import Agent
 from sai.config.models import llm_from
 from sai.config.settings import Settings
+from sai.core.sequences import shared_length
 from sai.testing import as_message, call
 from support.exchanges import messages_events, responses_events
 from support.model_server import ModelServer, Raw, chunk, sse
@@ -78,7 +79,7 @@ def cached_share(bodies, mark):
     """Claude serves a whole earlier request that bore a mark. The others serve any shared beginning, in steps."""
     served = 0
     for earlier, later in pairwise(bodies):
-        shared = len(os.path.commonprefix([earlier, later]))  # noqa: RUF071 (these are bytes, not paths)
+        shared = shared_length(earlier, later)
         if mark == "cache_control":
             shared = shared if mark in json.loads(earlier) and later.startswith(earlier[:-2]) else 0
         else:

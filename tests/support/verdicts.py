@@ -14,7 +14,7 @@ from support.projects import write_files
 
 FIX = "fix the failing test"
 TASK = "do the task"
-PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest"
+PYTEST = f"{sys.executable} -m pytest"
 UNITTEST = f"{sys.executable} -m unittest"
 NODE_MODULES = (Path(__file__).parent.parent / "checks/tools/node_modules").resolve()
 

@@ -16,6 +16,9 @@ from sai.core.events import Proof
 from sai.core.generated import is_generated
 from sai.core.threads import in_thread
 from sai.workspace.changes import Change
+lazy from sai.checks.coverage.marked_runs import MarkedRuns
+lazy from sai.checks.coverage.marking import language_of
+lazy from sai.checks.coverage.search import Search
 
 MAX_FILES = 500
 _NOT_THE_PROGRAM = re.compile(
@@ -61,10 +64,6 @@ class Coverage:
     async def _search(
         self, code: Sequence[Change], proof: Proof, runs: Sequence[CheckRun], limit: float, thorough: bool
     ) -> Proof:
-        from sai.checks.coverage.marked_runs import MarkedRuns
-        from sai.checks.coverage.marking import language_of
-        from sai.checks.coverage.search import Search
-
         if foreign := [change.path for change in code if not language_of(change.path)]:
             return proof._replace(why_unknown=f"sai cannot follow the language of {some(foreign)}")
         if len(code) > MAX_FILES:

@@ -2,12 +2,10 @@
 
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+
+lazy from tree_sitter import Node
 
 from sai.checks.coverage.language import Insertion, Language, Recorder, around, at, before
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 # Two goroutines may both leave a mark, which does no harm, so the race detector is told to look away.
 _RECORDER = """
@@ -33,7 +31,7 @@ class Go(Language):
     blocks = frozenset({"source_file", "block", "statement_list"})
     runs_from_copies = False
 
-    def is_statement(self, node: "Node", parent: "Node", field: str | None) -> bool:
+    def is_statement(self, node: Node, parent: Node, field: str | None) -> bool:
         if not node.is_named or node.type in ("block", "label_name"):
             return False
         # A marker goes after a label, for `goto`, unless `break` and `continue` need the label on the statement itself.
@@ -43,16 +41,16 @@ class Go(Language):
             return node.type not in _NAMED_BY_BREAK
         return parent.type == "statement_list" or field == "alternative"
 
-    def is_inert(self, node: "Node", parent: "Node") -> bool:
+    def is_inert(self, node: Node, parent: Node) -> bool:
         return node.type in _INERT
 
-    def marker(self, node: "Node", source: bytes, recorder: Recorder, number: int) -> Insertion:
+    def marker(self, node: Node, source: bytes, recorder: Recorder, number: int) -> Insertion:
         marker = f'{recorder.name}({number}, "{number}"); '
         if node.parent and node.parent.type == "if_statement":
             return around(node, f"{{ {marker}", " }")
         return before(node, marker)
 
-    def recorder(self, root: "Node", source: bytes, recorder: Recorder) -> Iterator[Insertion]:
+    def recorder(self, root: Node, source: bytes, recorder: Recorder) -> Iterator[Insertion]:
         name, numbers = recorder.name, recorder.numbers
         for clause in root.named_children:
             if clause.type == "package_clause":

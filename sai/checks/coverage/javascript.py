@@ -2,12 +2,10 @@
 
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+
+lazy from tree_sitter import Node
 
 from sai.checks.coverage.language import Insertion, Language, Recorder, around, at, before
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 # It is hoisted, imports nothing and sets no global, so it serves every kind of module, and outlives any transpiler.
 _RECORDER = """
@@ -44,7 +42,7 @@ class JavaScript(Language):
     declarations = frozenset({"function_declaration", "generator_function_declaration", "class_declaration"})
     entries = ("index.js", "index.mjs", "index.cjs", "index.ts", "index.tsx")
 
-    def is_statement(self, node: "Node", parent: "Node", field: str | None) -> bool:
+    def is_statement(self, node: Node, parent: Node, field: str | None) -> bool:
         if parent.type == "arrow_function":
             return field == "body" and node.type != "statement_block"
         if parent.type in _FIELDS:
@@ -56,11 +54,11 @@ class JavaScript(Language):
             return _exports_a_value(node)
         return node.type in _VARIABLES or node.type.endswith("_statement")
 
-    def is_inert(self, node: "Node", parent: "Node") -> bool:
+    def is_inert(self, node: Node, parent: Node) -> bool:
         is_directive = node.type == "expression_statement" and node.children[0].type == "string"
         return is_directive or node.type in _INERT
 
-    def marker(self, node: "Node", source: bytes, recorder: Recorder, number: int) -> Insertion:
+    def marker(self, node: Node, source: bytes, recorder: Recorder, number: int) -> Insertion:
         marker = f"{recorder.name}({number})"
         place = node.parent.type if node.parent else ""
         if place in _LISTS:
@@ -69,12 +67,12 @@ class JavaScript(Language):
             return around(node, f"({marker}, ", ")")
         return around(node, f"{{ {marker}; ", " }")
 
-    def recorder(self, root: "Node", source: bytes, recorder: Recorder) -> Iterator[Insertion]:
+    def recorder(self, root: Node, source: bytes, recorder: Recorder) -> Iterator[Insertion]:
         folder = json.dumps(recorder.folder)
         yield at(len(source), _RECORDER.format(name=recorder.name, number=recorder.numbers.start, folder=folder))
 
 
-def _exports_a_value(node: "Node") -> bool:
+def _exports_a_value(node: Node) -> bool:
     """As `export const a = 1` and `export default a` do. A function or a list of names is only declared."""
     if declaration := node.child_by_field_name("declaration"):
         return declaration.type in _VARIABLES

@@ -1,10 +1,9 @@
 """What sai needs to know of a language in order to mark its statements."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from tree_sitter import Node
+lazy from tree_sitter import Node
 
 
 class Insertion(NamedTuple):
@@ -16,12 +15,12 @@ class Insertion(NamedTuple):
     closing: str = ""
 
 
-def before(node: "Node", text: str) -> Insertion:
+def before(node: Node, text: str) -> Insertion:
     """Put `text` in front of the node."""
     return Insertion(node.start_byte, text, node.end_byte)
 
 
-def around(node: "Node", opening: str, closing: str) -> Insertion:
+def around(node: Node, opening: str, closing: str) -> Insertion:
     """Enclose the node, but not a comment that ends it, which would swallow `closing`."""
     last = node
     while parts := [each for each in last.children if not each.is_extra]:
@@ -62,19 +61,19 @@ class Language:
     runs_from_copies = True
     """Tests may run a built or installed copy of the code, which has no markers."""
 
-    def is_statement(self, node: "Node", parent: "Node", field: str | None) -> bool:
+    def is_statement(self, node: Node, parent: Node, field: str | None) -> bool:
         """Whether it gets a marker of its own. `field` is its name in `parent`."""
         raise NotImplementedError
 
-    def is_inert(self, node: "Node", parent: "Node") -> bool:
+    def is_inert(self, node: Node, parent: Node) -> bool:
         """Whether nothing in it is meant to run, as in a comment."""
         return node.type == "comment"
 
-    def marker(self, node: "Node", source: bytes, recorder: Recorder, number: int) -> Insertion:
+    def marker(self, node: Node, source: bytes, recorder: Recorder, number: int) -> Insertion:
         """What makes this statement leave the mark `number` when it is reached."""
         raise NotImplementedError
 
-    def recorder(self, root: "Node", source: bytes, recorder: Recorder) -> Iterator[Insertion]:
+    def recorder(self, root: Node, source: bytes, recorder: Recorder) -> Iterator[Insertion]:
         """What the file needs for its markers to work."""
         raise NotImplementedError
 

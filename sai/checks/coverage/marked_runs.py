@@ -29,7 +29,7 @@ class MarkedRuns:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, trials: Trials) -> AsyncIterator["MarkedRuns"]:
+    async def open(cls, trials: Trials) -> AsyncIterator[MarkedRuns]:
         """With a new folder, which is deleted afterwards."""
         tmp, inside = await trials.sandbox.temporary_folder()
         name = f"sai-marks-{os.urandom(8).hex()}"

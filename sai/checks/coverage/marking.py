@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+lazy from tree_sitter import Node
 
 from sai.checks.coverage.go import Go
 from sai.checks.coverage.javascript import JavaScript
@@ -10,9 +12,6 @@ from sai.checks.coverage.language import Language, Recorder, inserted
 from sai.checks.coverage.python import Python
 from sai.code.outline import grammar_of, last_line, parse
 from sai.workspace.changes import between
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 _BY_GRAMMAR = {"python": Python(), "javascript": JavaScript(), "typescript": JavaScript(), "go": Go()}
 # A line of these alone, such as `} else {`, changes no statement.
@@ -73,7 +72,7 @@ def touched(old: str, new: str) -> Touched:
     return Touched(frozenset(lines), frozenset(gaps - lines))
 
 
-def _changed_statements(root: "Node", language: Language, change: Touched) -> Iterator["Node"]:
+def _changed_statements(root: Node, language: Language, change: Touched) -> Iterator[Node]:
     """Those with a touched part of their own. What a nested statement holds belongs to that one."""
     of_interest = change.lines | change.gaps
     pending: list[tuple[Node, Node | None]] = [(root, None)]
@@ -90,7 +89,7 @@ def _changed_statements(root: "Node", language: Language, change: Touched) -> It
                 pending.append((child, None if child.type in language.declarations else statement))
 
 
-def _is_touched(node: "Node", language: Language, change: Touched) -> bool:
+def _is_touched(node: Node, language: Language, change: Touched) -> bool:
     """Whether it is a word on a changed line, or has lost lines between two of its parts, as a call may an argument."""
     if not node.child_count or node.type == "string_content":
         return node.type not in _FRAMING and not change.lines.isdisjoint(_lines(node))
@@ -100,9 +99,9 @@ def _is_touched(node: "Node", language: Language, change: Touched) -> bool:
     return any(not change.gaps.isdisjoint(space) for space in spaces)
 
 
-def _holds_statements(nodes: Sequence["Node"], language: Language) -> bool:
+def _holds_statements(nodes: Sequence[Node], language: Language) -> bool:
     return any(node.type in language.blocks or node.type.endswith(("_case", "_statement")) for node in nodes)
 
 
-def _lines(node: "Node") -> range:
+def _lines(node: Node) -> range:
     return range(node.start_point[0] + 1, last_line(node) + 1)

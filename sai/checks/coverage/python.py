@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+
+lazy from tree_sitter import Node
 
 from sai.checks.coverage.language import Insertion, Language, Recorder, around, at, before
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 # A dictionary that leaves a mark when it lacks a key, so a marker costs one look-up from then on. It lives among the
 # builtins, where no listing of a module shows it. Tests often replace `open` and `os`, but not `posix`.
@@ -39,12 +37,12 @@ class Python(Language):
     blocks = frozenset({"module", "block"})
     entries = ("__init__.py",)
 
-    def is_statement(self, node: "Node", parent: "Node", field: str | None) -> bool:
+    def is_statement(self, node: Node, parent: Node, field: str | None) -> bool:
         if node.type in _FIRST_EVALUATED:
             return _first_evaluated(node) is not None
         return parent.type in self.blocks and node.is_named and not node.is_extra
 
-    def is_inert(self, node: "Node", parent: "Node") -> bool:
+    def is_inert(self, node: Node, parent: Node) -> bool:
         if node.type == "block" and parent.type == "if_statement":
             condition = parent.child_by_field_name("condition")
             return bool(condition and re.fullmatch(rb"(\w+\.)?TYPE_CHECKING", condition.text or b""))
@@ -52,7 +50,7 @@ class Python(Language):
             return node.child_count == 1 and node.children[0].type in _MERE_VALUES
         return node.type in _INERT
 
-    def marker(self, node: "Node", source: bytes, recorder: Recorder, number: int) -> Insertion:
+    def marker(self, node: Node, source: bytes, recorder: Recorder, number: int) -> Insertion:
         marker = f"_sai_ran[{number}]"
         if expression := _first_evaluated(node):
             return around(expression, f" {marker} or (", ")")
@@ -60,7 +58,7 @@ class Python(Language):
             return before(node, f"case _ if {marker}: pass\n{_indent(node, source)}")
         return before(node, marker + (f"\n{_indent(node, source)}" if node.type in _NEED_A_LINE else "; "))
 
-    def recorder(self, root: "Node", source: bytes, recorder: Recorder) -> Iterator[Insertion]:
+    def recorder(self, root: Node, source: bytes, recorder: Recorder) -> Iterator[Insertion]:
         code = _RECORDER.format(folder=recorder.folder, number=recorder.numbers.start)
         # A docstring and imports from `__future__` must stay first.
         first = next((each for each in root.named_children if not self.is_inert(each, root)), None)
@@ -72,11 +70,11 @@ class Python(Language):
             yield at(first.start_byte, f"{code}; ")
 
 
-def _first_evaluated(node: "Node") -> "Node | None":
+def _first_evaluated(node: Node) -> Node | None:
     """The expression with which a compound statement starts its work. None for a bare `except`, or another node."""
     expression = node.child_by_field_name(_FIRST_EVALUATED[node.type]) if node.type in _FIRST_EVALUATED else None
     return expression.children[0] if expression and expression.type == "as_pattern" else expression
 
 
-def _indent(node: "Node", source: bytes) -> str:
+def _indent(node: Node, source: bytes) -> str:
     return source[node.start_byte - node.start_point[1] : node.start_byte].decode()

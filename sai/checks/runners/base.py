@@ -19,7 +19,7 @@ class Suite(NamedTuple):
 
     command: str
     folder: str = ""
-    runner: "Runner | None" = None
+    runner: Runner | None = None
     """None where the user named the command, which may then start any runner."""
     paths: tuple[str, ...] = ()
     """Globs of the files that it is for, if the user listed them."""

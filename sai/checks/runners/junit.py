@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+lazy from xml.etree import ElementTree
+lazy from xml.etree.ElementTree import Element
 
 from sai.checks.cases import Case, Status
 from sai.checks.files import join
 from sai.checks.runners.base import Reading
-
-if TYPE_CHECKING:
-    from xml.etree.ElementTree import Element
 
 _PARAMETERS = re.compile(r"(\(.*\))?\[.*\]$")  # test_add[1-2], adds(int)[1]
 _JVM_SOURCES = ("src/test/java/{}.java", "src/test/kotlin/{}.kt")
@@ -17,8 +15,6 @@ _JVM_SOURCES = ("src/test/java/{}.java", "src/test/kotlin/{}.kt")
 
 def read_junit(text: str, reading: Reading) -> Iterator[Case]:
     """Raises ValueError for what is not XML."""
-    from xml.etree import ElementTree
-
     try:
         document = ElementTree.fromstring(text)
     except ElementTree.ParseError as error:
@@ -48,7 +44,7 @@ def read_collected(text: str, reading: Reading, build_folder: str) -> Iterator[C
     return read_junit(xml, reading._replace(folder=module))
 
 
-def _outcome(element: "Element") -> tuple[Status, str]:
+def _outcome(element: Element) -> tuple[Status, str]:
     faults = [each for each in element if each.tag in ("failure", "error")]
     if not faults:
         is_skipped = element.find("skipped") is not None or element.get("status") in ("disabled", "notrun")
@@ -57,7 +53,7 @@ def _outcome(element: "Element") -> tuple[Status, str]:
     return "failed", "\n".join(filter(None, [*told, element.findtext("system-out", "").strip()]))
 
 
-def _place(element: "Element", reading: Reading) -> str:
+def _place(element: Element, reading: Reading) -> str:
     owner = element.get("classname", "")
     stem = owner.partition("$")[0].replace(".", "/")
     guesses = [element.get("file", ""), owner, *(form.format(stem) for form in _JVM_SOURCES)]

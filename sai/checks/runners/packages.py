@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, takewhile
 from typing import Any
 
+lazy import yaml
+
 from sai.checks.cases import Case, Status
 from sai.checks.files import Files, upwards
 from sai.checks.runners.base import Probe, Reading, Runner, Suite, any_of, json_lines
@@ -125,11 +127,9 @@ def members_of(files: Files, folder: str) -> tuple[str, ...]:
     """The globs of a workspace's members, relative to its root."""
     listed = package_in(files, folder).get("workspaces")
     if text := files.text(folder, "pnpm-workspace.yaml"):
-        import yaml
-
         try:
             listed = yaml.safe_load(text)
-        except (yaml.YAMLError, RecursionError):
+        except yaml.YAMLError, RecursionError:
             return ()
     if isinstance(listed, dict):
         listed = listed.get("packages")
@@ -153,6 +153,6 @@ def test_settings(text: str) -> object:
 def _package(text: str) -> dict[str, Any]:
     try:
         package = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return package if isinstance(package, dict) else {}

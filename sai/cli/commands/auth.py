@@ -58,7 +58,7 @@ def _login(provider: Provider) -> None:
     require_keyring(remedy)
     try:
         key = checked(getpass.getpass(f"Key for {provider.name}: ") if sys.stdin.isatty() else sys.stdin.read(10_000))
-    except (EOFError, UnicodeError):
+    except EOFError, UnicodeError:
         key = ""
     if not key:
         raise ConfigError("no key was given; paste it at the prompt, or pipe it in")

@@ -118,7 +118,7 @@ def _row(task: Task, outcome: Json) -> Json:
 def _table(rows: list[Json]) -> str:
     lines = [("task", "verdict", "check", "cost", "branch", "note"), *map(_cells, rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n".join("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines)
 
 
 def _cells(row: Json) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from typer import Argument, Option
 
@@ -22,9 +22,10 @@ from sai.core.policy import Policy
 from sai.core.text import counted, one_line
 from sai.intent.specialists import project_specialists
 from sai.tools.mcp.servers import NEEDS_SDK, McpServers
-
-if TYPE_CHECKING:
-    from sai.tools.mcp.config import Config
+lazy from sai.config.mcp_files import changed_text, write
+lazy from sai.tools.mcp.config import Config
+lazy from sai.tools.mcp.server import Server
+lazy from sai.tools.mcp.sign_in import sign_in, sign_out
 
 Action = Literal["list", "add", "remove", "login", "logout"]
 USAGE = """sai mcp [list [NAME]]
@@ -144,8 +145,6 @@ def _without_keys(values: dict[str, str]) -> dict[str, str]:
 
 def _remove(options: McpOptions) -> int:
     """From the file that has the last word on it."""
-    from sai.tools.mcp.sign_in import sign_out
-
     config = _configured(options, quietly=True)
     policy = project_policy(options.folder)
     files = [(policy.root / name, policy) for name in (".sai/config.toml", ".mcp.json")] if policy else []
@@ -160,8 +159,6 @@ def _remove(options: McpOptions) -> int:
 
 def _change(path: Path, name: str, entry: Json | None, policy: Policy | None) -> bool:
     """A project's file stays as trusted as it was: the user's own change needs no review, and vouches for no other."""
-    from sai.config.mcp_files import changed_text, write
-
     text = changed_text(path, name, entry, policy)
     if text is None:
         return False
@@ -177,8 +174,6 @@ def _change(path: Path, name: str, entry: Json | None, policy: Policy | None) ->
 
 
 def _login(options: McpOptions) -> int:
-    from sai.tools.mcp.sign_in import sign_in
-
     config = _remote(options.name, _configured(options))
     if config.has_own_key or not config.oauth:
         raise ConfigError("this server is set to use its `headers`; remove the Authorization header to sign in")
@@ -188,17 +183,13 @@ def _login(options: McpOptions) -> int:
 
 
 def _logout(options: McpOptions) -> int:
-    from sai.tools.mcp.sign_in import sign_out
-
     asyncio.run(sign_out(_remote(options.name, _configured(options))))
     print("Signed out.")
     return 0
 
 
-def _remote(name: str, config: Json) -> "Config":
+def _remote(name: str, config: Json) -> Config:
     """A server that an editor or a program gives sai is in no settings file, so its URL may stand for it."""
-    from sai.tools.mcp.server import Server
-
     entry = {"url": name} if re.match("https?://", name) else _entry_of(name, config)
     try:
         found = Server(name, entry, None).config

@@ -3,21 +3,21 @@
 import os
 import signal
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
+lazy import asyncio
 
 from typer import Argument, Option
+lazy from prompt_toolkit.history import FileHistory, History, ThreadedHistory
 
 from sai import __version__
 from sai.cli.options import AgentOptions, SessionOptions, Texts, session_from, settings_from
 from sai.cli.worktree import enter_worktree
 from sai.core.errors import ConfigError
-
-if TYPE_CHECKING:
-    from prompt_toolkit.history import History
-
-    from sai.cli.terminal.repl import Repl
-    from sai.cli.terminal.screen import Screen
-    from sai.config.settings import Settings
+lazy from sai.cli.terminal.repl import Repl
+lazy from sai.cli.terminal.screen import Screen
+lazy from sai.config.settings import Settings
+lazy from sai.core.places import state_folder
+lazy from sai.core.threads import in_thread
 
 HISTORY_FILE = "history-v1"
 
@@ -34,17 +34,10 @@ def run(
         return 0
     if not (os.isatty(0) and os.isatty(1)):
         raise ConfigError('a conversation needs a terminal; in a pipe or a script, use: sai run "PROMPT"')
-    import asyncio
-
     return asyncio.run(_converse(options, session, " ".join(prompt or ())))
 
 
 async def _converse(options: AgentOptions, session: SessionOptions, prompt: str) -> int:
-    import asyncio
-
-    from sai.cli.terminal.screen import Screen
-    from sai.core.threads import in_thread
-
     screen, loop, status = Screen(sys.stdout, _history()), asyncio.get_running_loop(), 0
     typed = [prompt] if prompt.strip() else []
 
@@ -85,18 +78,12 @@ async def _converse(options: AgentOptions, session: SessionOptions, prompt: str)
     return status if os.isatty(0) else 128 + signal.SIGHUP
 
 
-def _load(screen: "Screen", settings: "Settings", session: SessionOptions, folder: str) -> "Repl":
+def _load(screen: Screen, settings: Settings, session: SessionOptions, folder: str) -> Repl:
     name = session_from(session, folder)
-    from sai.cli.terminal.repl import Repl
-
     return Repl(screen, settings, folder, name)
 
 
-def _history() -> "History":
-    from prompt_toolkit.history import FileHistory, ThreadedHistory
-
-    from sai.core.places import state_folder
-
+def _history() -> History:
     path = state_folder() / HISTORY_FILE
     path.touch(0o600)
     return ThreadedHistory(FileHistory(path))

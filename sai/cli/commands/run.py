@@ -8,7 +8,7 @@ import sys
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -23,9 +23,8 @@ from sai.core.errors import ConfigError
 from sai.core.events import EXIT_CODES, Event, Result
 from sai.core.messages import Json
 from sai.tools.attended import Question
-
-if TYPE_CHECKING:
-    from sai.cli.terminal.one_request import OneRequest
+lazy from sai.cli.terminal.one_request import OneRequest
+lazy from sai.workflows.plan import Plan
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -83,28 +82,24 @@ def _signals_stop(agent: Agent) -> Iterator[None]:
 
 def _events(
     agent: Agent, words: list[str], schema: Json | None, wants_plan: bool, is_resumed: bool
-) -> AsyncGenerator[Event, None]:
+) -> AsyncGenerator[Event]:
     """Those of a plan if one is asked for, or if the conversation goes on with one that is unfinished."""
     if not (wants_plan or is_resumed):
         return agent.arun(with_piped_input(words), output=schema)
-    from sai.workflows.plan import Plan
-
     plan = Plan(agent)
     prompt = with_piped_input(words or (["continue"] if plan.continued_by("continue") else []))
     return plan.arun(prompt) if wants_plan or plan.continued_by(prompt) else agent.arun(prompt, output=schema)
 
 
 async def _follow(
-    agent: Agent, events: AsyncGenerator[Event, None], output_format: str, shaped: bool, attended: bool
+    agent: Agent, events: AsyncGenerator[Event], output_format: str, shaped: bool, attended: bool
 ) -> Result:
     # Where both streams are one terminal, the answer is rendered there and not printed again.
     renders = output_format == "text" and os.isatty(2)
     answers = renders and not shaped and os.isatty(1) and os.path.sameopenfile(1, 2)
 
     @cache
-    def terminal() -> "OneRequest":
-        from sai.cli.terminal.one_request import OneRequest
-
+    def terminal() -> OneRequest:
         return OneRequest(agent, answers)
 
     async def approve(request: ApprovalRequest) -> Decision:

@@ -61,5 +61,5 @@ def _was_sent_back() -> bool:
     """Whether the agent is already going on because of a Stop hook. To block it again could loop for ever."""
     try:
         return not sys.stdin.isatty() and bool(json.load(sys.stdin)["stop_hook_active"])
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return False

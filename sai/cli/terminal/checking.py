@@ -37,7 +37,7 @@ class LastVerdict:
         return self._check if self._check and self._stamp == stamp_of(self._root) else None
 
 
-async def check(repl: "Repl", words: str) -> None:
+async def check(repl: Repl, words: str) -> None:
     """Show it, run it, or change it until sai is left."""
     agent = repl.agent
     if words == "run":
@@ -60,7 +60,7 @@ async def check(repl: "Repl", words: str) -> None:
         repl.printer.say("/check run, /check off, /check auto or /check COMMAND", "dim")
 
 
-async def _run(repl: "Repl") -> None:
+async def _run(repl: Repl) -> None:
     """On the files as they are. The model hears of the outcome with the next request."""
     workspace = repl.project.workspace
     verifier = repl.project.verifier(repl.agent.settings, writable=True)

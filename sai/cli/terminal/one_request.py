@@ -30,7 +30,7 @@ class OneRequest:
         self._transcript.attach(agent)
         self._following = False
 
-    async def follow(self, events: AsyncGenerator[Event, None]) -> Result:
+    async def follow(self, events: AsyncGenerator[Event]) -> Result:
         """Show the events as they come, and return their Result."""
         self._following = True
         try:

@@ -47,7 +47,7 @@ class Steps(NamedTuple):
     texts: tuple[str, ...] = ()
     done: int = 0
 
-    def after(self, arguments: Json) -> "Steps":
+    def after(self, arguments: Json) -> Steps:
         """The list after a call to `steps` with these arguments, whatever they are. A call may give only `done`."""
         texts, done = arguments.get("steps"), str(arguments.get("done"))
         listed = tuple(one_line(str(each)) for each in texts) if isinstance(texts, list) else self.texts

@@ -25,7 +25,7 @@ class _Permission(NamedTuple):
     remove: Callable[[], object]
 
 
-async def permissions(repl: "Repl", words: str) -> None:
+async def permissions(repl: Repl, words: str) -> None:
     """List them, add one, or take one away."""
     verb, _, rest = words.partition(" ")
     if verb == "remove":
@@ -46,7 +46,7 @@ async def permissions(repl: "Repl", words: str) -> None:
     repl.printer.say(_USAGE if found else f"Nothing else is allowed. {_USAGE}", "dim")
 
 
-def _remove(repl: "Repl", number: str) -> None:
+def _remove(repl: Repl, number: str) -> None:
     numbered = {str(count): each for count, each in enumerate(_permissions(repl), 1)}
     if number not in numbered:
         raise ConfigError("give the number that /permissions shows")
@@ -57,7 +57,7 @@ def _remove(repl: "Repl", number: str) -> None:
     repl.printer.say(f"Removed: {numbered[number].what}.{until}")
 
 
-def _permissions(repl: "Repl") -> Iterator[_Permission]:
+def _permissions(repl: Repl) -> Iterator[_Permission]:
     agent, policy = repl.agent, repl.project.policy
     rights, home = agent.rights, main_checkout(policy.root)
     kept, remembered = grants.kept_answers(home), grants.remembered(policy.root)

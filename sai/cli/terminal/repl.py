@@ -106,7 +106,7 @@ class Repl:
                 where = "" if root == self._first_folder else f" -C {shlex.quote(str(root))}"
                 self.printer.print(plain(f"To go on: sai -r {self.agent.conversation.name}{where}", "dim"))
 
-    async def request(self, events: AsyncGenerator[Event, None]) -> None:
+    async def request(self, events: AsyncGenerator[Event]) -> None:
         """Show a request to its end. What the user sent too late for it becomes the next one."""
         result = await self.transcript.follow(events)
         self.results.append(result)

@@ -19,7 +19,7 @@ LISTED = 15
 _PARTS = {"b": "both", "c": "conversation", "f": "files", "n": "nothing"}
 
 
-async def fork(repl: "Repl", _: str) -> None:
+async def fork(repl: Repl, _: str) -> None:
     """Go on in a copy of the conversation."""
     if not repl.agent.history:
         raise ConfigError("there is no conversation to fork yet")
@@ -27,7 +27,7 @@ async def fork(repl: "Repl", _: str) -> None:
     repl.printer.say(f"This is now a fork; the files are shared. `/resume {left}` goes back to the original.")
 
 
-async def rewind(repl: "Repl", number: str) -> None:
+async def rewind(repl: Repl, number: str) -> None:
     """Go back to just before an earlier request."""
     history = repl.agent.history
     starts = [at for at, message in enumerate(history) if message.request is not None]
@@ -56,7 +56,7 @@ async def rewind(repl: "Repl", number: str) -> None:
     repl.screen.keyboard.give_back(history[start].request or "")
 
 
-async def _take_back_files(repl: "Repl", messages: Sequence[Message]) -> list[str]:
+async def _take_back_files(repl: Repl, messages: Sequence[Message]) -> list[str]:
     """Latest first, and only this conversation's: another may have worked in the folder meanwhile."""
     accounts = []
     for message in reversed(messages):
@@ -70,7 +70,7 @@ async def _take_back_files(repl: "Repl", messages: Sequence[Message]) -> list[st
     return accounts
 
 
-def _go_on_with(repl: "Repl", messages: Sequence[Message]) -> str | None:
+def _go_on_with(repl: Repl, messages: Sequence[Message]) -> str | None:
     """Returns the name of the session that is left. Rights, jobs and servers stay as they are."""
     agent = repl.agent
     left = agent.conversation.name

@@ -95,7 +95,7 @@ class Transcript:
         """Print what has streamed so far, ahead of something else."""
         self._end_reply()
 
-    async def follow(self, events: AsyncGenerator[Event, None]) -> Result:
+    async def follow(self, events: AsyncGenerator[Event]) -> Result:
         """Show the events as they come, and return their Result. The terminal rings after a long wait."""
         self._streamed = self._answered = False
         self.asked, began = "", time.monotonic()

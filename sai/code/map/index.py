@@ -41,7 +41,7 @@ class PastCommit(NamedTuple):
 
 
 @contextmanager
-def opened(workspace: Workspace) -> Iterator["Index"]:
+def opened(workspace: Workspace) -> Iterator[Index]:
     """The project's index. One that turns out to be damaged is deleted, so that the next use builds it again."""
     path = cache_folder("maps") / f"{project_key(workspace.root)}-{VERSION}.sqlite"
     if not path.exists():

@@ -6,7 +6,7 @@ import os
 import re
 import threading
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote, unquote
 
 from sai.core.events import AgentMessage, Reasoning, Result, Text
@@ -16,7 +16,6 @@ from sai.core.secrets.values import PRIVATE_KEY_START, TOKEN_FORMS, looks_secret
 
 MARK = "[secret]"
 
-_T = TypeVar("_T")
 _BLOCK = r"""(?xs) # -----BEGIN CERTIFICATE-----, its body, and its last line unless the text was cut before that.
     (-----BEGIN[ ]([A-Z0-9 ]+)-----) ((?:(?!-----(?:BEGIN|END)[ ]).){0,20000}) (-----END[ ]\2-----|)
 """
@@ -72,7 +71,7 @@ class Secrets:
             position = block.end()
         return "".join([*parts, self._blank_key_lines(text[position:])])
 
-    def blanked(self, value: _T) -> _T:
+    def blanked[T](self, value: T) -> T:
         """A copy of an event, a message or a prompt, with all its text blanked.
 
         What the model itself wrote stays as it is: it cannot know a secret, and providers sign its reasoning.
@@ -94,7 +93,7 @@ class Secrets:
             changed = value._make(items) if hasattr(value, "_make") else type(value)(items)
         elif isinstance(value, dict):
             changed = {key: self.blanked(item) for key, item in value.items()}
-        result: _T = value if changed == value else changed
+        result: T = value if changed == value else changed
         return result
 
     def _blank_token(self, match: re.Match[str]) -> str:

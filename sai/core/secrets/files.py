@@ -159,7 +159,7 @@ def values_in(text: str) -> set[str]:
         return set()
     try:
         return {value for name, given in _json_leaves(json.loads(text), "") for value in _if_secret(name, given)}
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     values = set(re.findall(r"(?m)\bpassword[ \t]+(\S{6,})", text))  # as .netrc has it
     for name, value, _ in pieces(re.sub(r"(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", "", text)):

@@ -7,10 +7,8 @@ import re
 import threading
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, override
 from urllib.parse import quote
-
-from typing_extensions import override
 
 from sai.core.errors import ConfigError
 from sai.core.messages import Json

@@ -5,10 +5,8 @@ import re
 import threading
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, override
 from urllib.parse import quote
-
-from typing_extensions import override
 
 from sai.core.errors import ConfigError, ModelError
 from sai.core.messages import Json

@@ -8,9 +8,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, TypeVar
-
-from typing_extensions import override
+from typing import TYPE_CHECKING, override
 
 from sai.core.errors import ConfigError, ModelError
 from sai.core.events import Emit, Notice
@@ -24,7 +22,6 @@ from sai.llm.wires.history import History
 if TYPE_CHECKING:
     from sai.llm.local.engine import Engine
 
-T = TypeVar("T")
 Report = Callable[[str], None]
 """Hands text from a working thread to the event loop. It raises once nobody is waiting."""
 
@@ -75,10 +72,10 @@ class Local(Backend):
         await draft.flush(emit, last=True)
         return draft.reply(self.name, ())
 
-    async def _start(self, emit: Emit) -> "Engine":
+    async def _start(self, emit: Emit) -> Engine:
         from sai.llm.local.download import download
 
-        def load(_: Report) -> "Engine":
+        def load(_: Report) -> Engine:
             from sai.llm.local.engine import Engine
 
             self._engine = self._engine or Engine(folder)
@@ -93,7 +90,7 @@ class Local(Backend):
         return await _reporting(load, tell, self._worker)
 
 
-async def _reporting(
+async def _reporting[T](
     job: Callable[[Report], T], show: Callable[[str], Awaitable[None]], worker: ThreadPoolExecutor | None
 ) -> T:
     """Run `job` on `worker`, or on a daemon thread, and show what it reports."""

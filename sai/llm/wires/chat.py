@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import ClassVar, Self
-
-from typing_extensions import override
+from typing import ClassVar, Self, override
 
 from sai.core.messages import Call, Image, Json, Message, Prompt
 from sai.llm.backend import Tuning

@@ -2,9 +2,7 @@
 
 import json
 import re
-from typing import Any, NamedTuple
-
-from typing_extensions import override
+from typing import Any, NamedTuple, override
 
 from sai.core.errors import ModelError
 from sai.core.messages import Json

@@ -4,6 +4,9 @@ from sai.core.errors import ConfigError
 from sai.llm.providers import WIRES, Provider
 from sai.llm.wires.chat import Chat
 from sai.llm.wires.wire import Wire
+lazy from sai.llm.wires.messages import Messages
+lazy from sai.llm.wires.ollama import Ollama
+lazy from sai.llm.wires.responses import Responses
 
 
 def wire_named(name: str, provider: Provider, model: str) -> Wire:
@@ -11,15 +14,9 @@ def wire_named(name: str, provider: Provider, model: str) -> Wire:
     if name == "chat":
         return Chat(provider, model)
     if name == "messages":
-        from sai.llm.wires.messages import Messages
-
         return Messages(provider, model)
     if name == "responses":
-        from sai.llm.wires.responses import Responses
-
         return Responses(provider, model)
     if name == "ollama":
-        from sai.llm.wires.ollama import Ollama
-
         return Ollama(provider, model)
     raise ConfigError(f"{name!r} is no wire format; use one of: {', '.join(WIRES)}")

@@ -130,7 +130,7 @@ def _valid_call(call: Call, ids: set[str], id_pattern: str) -> Call:
     ids.add(id)
     try:
         arguments = call.arguments if isinstance(json.loads(call.arguments), dict) else "{}"
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         arguments = "{}"
     return Call(id, re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed", arguments)
 

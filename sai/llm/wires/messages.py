@@ -4,9 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import ClassVar
-
-from typing_extensions import override
+from typing import ClassVar, override
 
 from sai.core.errors import ModelError
 from sai.core.messages import Json, Message, Prompt
@@ -74,7 +72,7 @@ class Messages(Wire):
             yield {"role": "user", "content": answer}
 
     @override
-    def reader(self, draft: Draft) -> "MessagesReader":
+    def reader(self, draft: Draft) -> MessagesReader:
         return MessagesReader(draft)
 
     def _thinking(self, effort: str | None, limit: int) -> tuple[Json, str | None]:

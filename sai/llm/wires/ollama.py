@@ -2,9 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, ClassVar
-
-from typing_extensions import override
+from typing import Any, ClassVar, override
 
 from sai.core.messages import Json, Message, Prompt
 from sai.llm.backend import Tuning
@@ -59,11 +57,11 @@ class Ollama(Wire):
             )
 
     @override
-    def decoder(self) -> "JsonLines":
+    def decoder(self) -> JsonLines:
         return JsonLines()
 
     @override
-    def reader(self, draft: Draft) -> "OllamaReader":
+    def reader(self, draft: Draft) -> OllamaReader:
         return OllamaReader(draft)
 
 

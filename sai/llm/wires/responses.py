@@ -1,9 +1,7 @@
 """OpenAI's Responses format. Nothing is stored with the provider: reasoning travels encrypted."""
 
 from collections.abc import Iterator
-from typing import ClassVar
-
-from typing_extensions import override
+from typing import ClassVar, override
 
 from sai.core.messages import Json, Message, Prompt
 from sai.llm.backend import Tuning
@@ -54,7 +52,7 @@ class Responses(Wire):
                 yield {"role": "user", "content": _content(message)}
 
     @override
-    def reader(self, draft: Draft) -> "ResponsesReader":
+    def reader(self, draft: Draft) -> ResponsesReader:
         return ResponsesReader(draft)
 
 

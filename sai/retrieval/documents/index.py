@@ -51,7 +51,7 @@ class Chunk(NamedTuple):
 
 
 @contextmanager
-def open_index() -> Iterator["Index"]:
+def open_index() -> Iterator[Index]:
     path = cache_folder("documents") / f"index-v{VERSION}.sqlite"
     try:
         with closing(sqlite3.connect(path, timeout=60, check_same_thread=False)) as database:
@@ -151,6 +151,6 @@ def _signs(vector: Sequence[float]) -> int:
     return int("".join("1" if value > 0 else "0" for value in vector), 2)
 
 
-def _unit(vector: Sequence[float]) -> "array[float]":
+def _unit(vector: Sequence[float]) -> array[float]:
     length = math.hypot(*vector) or 1
     return array("f", (value / length for value in vector))

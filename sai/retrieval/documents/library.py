@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sai.core.errors import ConfigError, SaiError
 from sai.core.events import Emit, Notice, discard
@@ -17,9 +17,7 @@ from sai.core.threads import in_thread
 from sai.retrieval.documents.index import CANDIDATES, Chunk, Entry, Index, chunks_of, file_of, open_index
 from sai.retrieval.documents.sources import check_source, files_in, pages_of
 from sai.retrieval.documents.words import chunks
-
-if TYPE_CHECKING:
-    from sai.llm.llm import LLM
+lazy from sai.llm.llm import LLM
 
 EMBEDDING_BATCH = 64
 PROGRESS_SECONDS = 1.0
@@ -70,7 +68,7 @@ class Documents:
         self,
         paths: str | Path | Iterable[str | Path] = (),
         *,
-        embedder: "LLM | None" = None,
+        embedder: LLM | None = None,
         chunk_size: int = 1200,
         overlap: int = 200,
         count: int = 6,

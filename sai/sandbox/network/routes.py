@@ -14,6 +14,7 @@ from sai.sandbox.layout import Access, Reach, Route, SandboxUnavailable
 from sai.sandbox.network import indexes, ports, relay
 from sai.sandbox.network.private import LOOPBACKS, PrivateNetwork, listening
 from sai.sandbox.report import Report
+lazy from sai.sandbox.network.proxy import Proxy
 
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 
@@ -151,8 +152,6 @@ def _without_those_that_are_down(services: list[Address]) -> Iterator[Address]:
 
 
 def _start_proxy(stack: contextlib.ExitStack, network: PrivateNetwork | None, permit: _Permit, report: Report) -> int:
-    from sai.sandbox.network.proxy import Proxy
-
     proxy = Proxy(permit)
     listener = relay.Listener(listening(LOOPBACKS[:1], 0, network.socket if network else socket.socket), proxy.serve)
     stack.callback(lambda: report.notes.extend(proxy.problems))

@@ -19,7 +19,7 @@ class Upstream(NamedTuple):
     url: SplitResult
 
     @classmethod
-    def towards(cls, address: Address, scheme: str) -> "Upstream | None":
+    def towards(cls, address: Address, scheme: str) -> Upstream | None:
         """By HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY, in either case."""
         proxies = getproxies_environment()
         url = proxies.get(scheme) or proxies.get("all")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 
 import anyio
 import httpx2
@@ -26,8 +26,7 @@ from sai.llm import transport
 from sai.tools.mcp.config import Config
 from sai.tools.mcp.sign_in import auth_for, is_signed_in
 
-T = TypeVar("T")
-Question = Callable[[Client], Coroutine[Any, Any, T]]
+type Question[T] = Callable[[Client], Coroutine[Any, Any, T]]
 MOST_PAGES = 1000
 
 # The SDK logs a traceback for each stray line from a server; with no handler, those would land on the terminal.
@@ -68,7 +67,7 @@ class Connection:
         self.thread = threading.Thread(target=self._run, daemon=True)
         self.thread.start()
 
-    def ask(self, question: Question[T]) -> asyncio.Future[T]:
+    def ask[T](self, question: Question[T]) -> asyncio.Future[T]:
         """Run `question` on the connection's own loop."""
         request = question(self._client)
         try:

@@ -4,14 +4,13 @@ import base64
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import mcp_types
 
 from sai.core.errors import ToolError
 from sai.core.messages import Image
 from sai.tools.base import ToolOutput
-
-if TYPE_CHECKING:
-    import mcp_types
 
 MAX_OUTPUT = 60_000
 """Characters that the model is given at once."""
@@ -43,7 +42,7 @@ def output_of(server: str, parts: Iterable[Any]) -> ToolOutput:
     return ToolOutput("\n".join(texts), images=tuple(images))
 
 
-def result_of(server: str, result: "mcp_types.CallToolResult") -> ToolOutput:
+def result_of(server: str, result: mcp_types.CallToolResult) -> ToolOutput:
     """A tool's result, with its structured data unless the text says just the same."""
     output, data = output_of(server, result.content), result.structured_content
     if data is None or _repeats([part.text for part in result.content if part.type == "text"], data):
@@ -101,5 +100,5 @@ def _repeats(texts: list[str], data: Any) -> bool:
 def _parsed(text: str) -> Any:
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text

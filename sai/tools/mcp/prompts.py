@@ -2,18 +2,16 @@
 
 import re
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+lazy import mcp_types
 
 from sai.core.errors import ConfigError
 from sai.core.messages import Image
 from sai.core.text import one_line, paragraphs
 from sai.tools.base import ToolOutput
 from sai.tools.mcp.content import output_of
-
-if TYPE_CHECKING:
-    import mcp_types
-
-    from sai.tools.mcp.server import Server
+lazy from sai.tools.mcp.server import Server
 
 _WORD = r"""(?x)
     (?: (?P<name>[\w-]+) = )?  # style="to the point"
@@ -24,8 +22,8 @@ _WORD = r"""(?x)
 class PromptCommand(NamedTuple):
     """`/server:prompt`, followed by its arguments in order or as `name=value`."""
 
-    server: "Server"
-    prompt: "mcp_types.Prompt"
+    server: Server
+    prompt: mcp_types.Prompt
 
     @property
     def name(self) -> str:
@@ -63,7 +61,7 @@ class PromptCommand(NamedTuple):
         return ToolOutput(text, images=tuple(images))
 
     @property
-    def _declared(self) -> "list[mcp_types.PromptArgument]":
+    def _declared(self) -> list[mcp_types.PromptArgument]:
         return self.prompt.arguments or []
 
     def _arguments(self, typed: str) -> tuple[dict[str, str], str]:

@@ -4,7 +4,6 @@ import asyncio
 import shlex
 import threading
 from pathlib import Path
-from typing import TypeVar
 
 import mcp_types
 from mcp import Client, MCPError
@@ -17,7 +16,6 @@ from sai.tools.mcp.config import Config, config_from
 from sai.tools.mcp.connection import Connection, Question, all_pages
 from sai.tools.mcp.sign_in import is_signed_in
 
-T = TypeVar("T")
 _BROKEN = (mcp_types.CONNECTION_CLOSED, mcp_types.INVALID_REQUEST)
 """The second is how the SDK reports an HTTP session that the server no longer knows."""
 
@@ -80,7 +78,7 @@ class Server:
 
         return await self.ask(question)
 
-    async def ask(self, question: Question[T]) -> T:
+    async def ask[T](self, question: Question[T]) -> T:
         """What `question` gets from the SDK's client, within the server's time limit."""
         config = self.config
         connection = await self._connect(config)

@@ -8,7 +8,8 @@ import re
 import weakref
 from collections.abc import Awaitable, Callable, Container, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+
+lazy import mcp_types
 
 from sai.approval import ApprovalRequest
 from sai.core.errors import ConfigError, ToolError
@@ -22,13 +23,8 @@ from sai.tools.base import Tool, ToolContext, ToolOutput, object_schema
 from sai.tools.mcp.catalog import listed_or_searchable
 from sai.tools.mcp.content import READ_TOOL, LongOutputs, output_of, result_of
 from sai.tools.mcp.prompts import PromptCommand
+lazy from sai.tools.mcp.server import Server
 
-if TYPE_CHECKING:
-    import mcp_types
-
-    from sai.tools.mcp.server import Server
-
-T = TypeVar("T")
 MAX_DESCRIPTION = MAX_INSTRUCTIONS = 16_000
 NEEDS_SDK = 'MCP servers need mcp 2; in the sai checkout, run pip install ".[mcp]"'
 
@@ -134,11 +130,11 @@ class McpServers:
             server.wait()
 
     @property
-    def _running(self) -> dict[str, "Server"]:
+    def _running(self) -> dict[str, Server]:
         started = {name: server for name, server in self.servers.items() if name in self.remote_tools}
         return {name: server for name, server in started.items() if not server.config.disabled}
 
-    async def _start(self, server: "Server") -> None:
+    async def _start(self, server: Server) -> None:
         try:
             self.remote_tools[server.name] = await server.tools()
         except ToolError as error:
@@ -146,10 +142,10 @@ class McpServers:
         else:
             self.problems.pop(server.name, None)
 
-    async def _from_each(self, listing: Callable[["Server"], Awaitable[list[T]]]) -> list[tuple["Server", T]]:
+    async def _from_each[T](self, listing: Callable[[Server], Awaitable[list[T]]]) -> list[tuple[Server, T]]:
         """A server that fails to list its prompts or resources has none; its tools may still work."""
 
-        async def items_of(server: "Server") -> list[tuple["Server", T]]:
+        async def items_of(server: Server) -> list[tuple[Server, T]]:
             try:
                 return [(server, item) for item in await listing(server)]
             except ToolError:
@@ -166,7 +162,7 @@ class McpServers:
         await context.gate.require(ApprovalRequest("tool", f"read {name}", names=[rule], harmless=True))
         return await self.resource(name)
 
-    def _tools_of(self, server: "Server") -> list[Tool]:
+    def _tools_of(self, server: Server) -> list[Tool]:
         """Its tools, under names that no other server's have taken."""
         taken = {tool.spec.name for tools in self._tools.values() for tool in tools}
         tools = []
@@ -176,7 +172,7 @@ class McpServers:
             tools.append(self._tool(name, server, remote))
         return tools
 
-    def _tool(self, name: str, server: "Server", remote: "mcp_types.Tool") -> Tool:
+    def _tool(self, name: str, server: Server, remote: mcp_types.Tool) -> Tool:
         read_only = bool(remote.annotations and remote.annotations.read_only_hint)
 
         async def run(arguments: Json, context: ToolContext) -> ToolOutput:
@@ -194,7 +190,7 @@ class McpServers:
         return Tool(RemoteSpec(name, description, object_at_root(remote.input_schema)), run, parallel=read_only)
 
 
-def _stop(servers: dict[str, "Server"]) -> None:
+def _stop(servers: dict[str, Server]) -> None:
     for server in servers.values():
         server.stop()
 

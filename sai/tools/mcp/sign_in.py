@@ -5,6 +5,7 @@ import hashlib
 from pathlib import Path
 
 from mcp.client import oauth
+lazy import keyring
 
 from sai.core.errors import SaiError
 from sai.core.places import state_folder
@@ -72,8 +73,6 @@ class KeyringStore:
         """The stored value, if there is one."""
         if key.kind != "tokens":
             return await self._in_memory.get(key)
-        import keyring
-
         return await in_thread(keyring.get_password, SERVICE, str(key))
 
     async def compare_and_set(
@@ -87,8 +86,6 @@ class KeyringStore:
 
 def _swap(name: str, expected: str | None, value: str | None) -> bool:
     """Under a lock, since a refresh token may work only once, and two runs of sai may both hold it."""
-    import keyring
-
     with (state_folder("mcp") / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if keyring.get_password(SERVICE, name) != expected:
