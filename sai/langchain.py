@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, override
 
 from sai.agent import bridge
 from sai.agent.agent import Agent
@@ -75,17 +75,21 @@ class ChatSai(BaseChatModel):
     llm: LLM
 
     @property
+    @override
     def _llm_type(self) -> str:
         return "sai"
 
+    @override
     def bind_tools(self, tools: Sequence[Any], **ignored: Any) -> Runnable[LanguageModelInput, AIMessage]:
         return self.bind(tools=[convert_to_openai_tool(each) for each in tools])
 
+    @override
     def _generate(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **options: Any
     ) -> ChatResult:
         return bridge.wait_for(self._agenerate(messages, stop, **options))
 
+    @override
     async def _agenerate(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **options: Any
     ) -> ChatResult:

@@ -57,6 +57,7 @@ def mcp_config(servers: Sequence[Any]) -> dict[str, Json]:
 
 
 def text_block(text: str) -> schema.TextContentBlock:
+    """Text, as the protocol carries it."""
     return schema.TextContentBlock(text=text)
 
 
@@ -66,6 +67,7 @@ def plain(text: str) -> schema.ContentToolCallContent:
 
 
 def fenced(text: str) -> str:
+    """A Markdown code block, with a fence that no backticks in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text.rstrip()}\n{fence}"
 

@@ -48,11 +48,14 @@ async def serve(settings_for: SettingsFor) -> None:
 
 
 class Server:
+    """One editor's connection, with all of its sessions. The protocol's library calls the methods by name."""
+
     def __init__(self, settings_for: SettingsFor) -> None:
         self.settings_for = settings_for
         self.sessions: dict[str, Session] = {}
 
     def on_connect(self, conn: acp.Client) -> None:
+        """Keep the handle through which updates and questions reach the editor."""
         self.editor = conn
 
     def after_sending(self, event: StreamEvent) -> Any:
@@ -62,6 +65,7 @@ class Server:
         return self.sessions[name].offer_commands() if name else None
 
     async def initialize(self, protocol_version: int, **more: Any) -> schema.InitializeResponse:
+        """Tell the editor what sai supports."""
         capabilities = schema.AgentCapabilities(
             load_session=True,
             prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
@@ -84,6 +88,7 @@ class Server:
     async def new_session(
         self, cwd: str, mcp_servers: Sequence[Any] | None = None, **more: Any
     ) -> schema.NewSessionResponse:
+        """Start a conversation in the folder `cwd`, with the editor's MCP servers."""
         name = new_session_name()
         with _reported():
             await self._open(name, cwd, mcp_servers or ())
@@ -92,6 +97,7 @@ class Server:
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[Any] | None = None, **more: Any
     ) -> schema.LoadSessionResponse:
+        """Open a saved conversation, and send the editor its history."""
         if session_id not in self.sessions and not FileStore().stat(session_id):
             raise acp.RequestError.session_not_found(session_id)
         with _reported():
@@ -101,12 +107,14 @@ class Server:
         return schema.LoadSessionResponse()
 
     async def prompt(self, session_id: str, prompt: Sequence[Any], **more: Any) -> schema.PromptResponse:
+        """Do one request in a session that is open."""
         if not (session := self.sessions.get(session_id)):
             raise acp.RequestError.session_not_found(session_id)
         with _reported():
             return await session.answer(*request_from(prompt, session.agent.root))
 
     async def cancel(self, session_id: str, **more: Any) -> None:
+        """Stop the session's request, if it has one."""
         if session := self.sessions.get(session_id):
             session.agent.stop()
 

@@ -41,6 +41,8 @@ _COMMANDS = [
 
 
 class Session:
+    """`agent_for` makes the session's agent, given the function that asks the editor for approval."""
+
     def __init__(self, editor: acp.Client, name: str, agent_for: Callable[[Approve], Agent]) -> None:
         self.editor = editor
         self.name = name
@@ -69,6 +71,7 @@ class Session:
         return await servers.prompts() if servers else {}
 
     async def answer(self, text: str, images: Sequence[Image]) -> schema.PromptResponse:
+        """Do a request or a `/command`, and send its events to the editor as they come."""
         if self.agent.busy:
             raise ConfigError("a request is still running in this session; wait for it, or cancel it")
         command, *rest = text.split(maxsplit=1) or [""]
@@ -95,6 +98,7 @@ class Session:
         return schema.PromptResponse(stop_reason=_stop_reason(event))
 
     async def replay(self) -> None:
+        """Send the saved history, so that the editor can show it."""
         for message in self.agent.history:
             if message.request:
                 await self._send(schema.UserMessageChunk(content=text_block(message.request)))

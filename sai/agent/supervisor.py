@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial
+from typing import override
 
 from sai.agent.assignment import Assignment
 from sai.agent.extensions import Extensions
@@ -78,15 +79,18 @@ class Supervisor(ToolUse):
         self._offers_tools = not (shown and assignment.route.specialist.read_only)
         return shown
 
+    @override
     def successor(self) -> Guide:
         """The attempts, if they have just begun."""
         attempts, self._attempts = self._attempts, None
         return attempts.successor() if attempts else self
 
+    @override
     def hear(self, steering: str) -> None:
         """The verdict and any later attempt go by the whole request."""
         self.briefing.add_to_request(steering)
 
+    @override
     async def ask(self) -> Reply | None:
         """A first run that is still going on lasts for as long as the model only reads."""
         if report := await self._first_run.late_report():
@@ -96,6 +100,7 @@ class Supervisor(ToolUse):
             await self._first_run.abandon()
         return reply and await self._with_code_as_edits(reply)
 
+    @override
     async def close(self) -> None:
         """End the first run, if the request has ended before it."""
         await self._first_run.abandon()
@@ -120,6 +125,7 @@ class Supervisor(ToolUse):
         await self._begin_attempts()
         return await self._attempts.try_out(reply, edits) if self._attempts else with_writes(reply, edits)
 
+    @override
     async def _decide(self, message: Message, results: Sequence[Message]) -> Next:
         assignment, route = self.assignment, self.assignment.route
         if self._attempts:  # This reply's code was the first attempt.
@@ -138,6 +144,7 @@ class Supervisor(ToolUse):
             return Next()
         return await self._conclude(message.content)
 
+    @override
     async def _without_tools(self) -> str:
         briefing = self.briefing
         code = "" if briefing.paths else await briefing.code()
@@ -148,6 +155,7 @@ class Supervisor(ToolUse):
         return paragraphs("You have no tools. The project's files:", files, code, how, briefing.request)
 
     @property
+    @override
     def _expects_action(self) -> bool:
         return self.assignment.wants_change
 

@@ -1,6 +1,7 @@
 """The plain way of working: go on while the model calls tools."""
 
 from collections.abc import Sequence
+from typing import override
 
 from sai.context.caller import Caller
 from sai.core.errors import LimitReached, ModelError
@@ -30,9 +31,11 @@ class ToolUse(Guide):
         self._outcomes: set[int] = set()
         self._repeats = 0
 
+    @override
     def hear(self, steering: str) -> None:
         """The model reads it in the conversation."""
 
+    @override
     async def ask(self) -> Reply | None:
         """The reply to the conversation. None if the model turns out not to take tools."""
         try:
@@ -46,6 +49,7 @@ class ToolUse(Guide):
             self.caller.conversation.add(Message("user", advice))
         return None
 
+    @override
     async def review(self, message: Message, results: Sequence[Message]) -> Next:
         """Warn a model that repeats itself, and raise LimitReached if it goes on."""
         self._count_repeats(message, results)

@@ -22,6 +22,7 @@ _KEEPALIVE = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SE
 
 
 def database_url(given: str | None, tasks_file: Path) -> sa.URL:
+    """The database that was given, or else an SQLite file of this tasks file's own."""
     if not given:
         return sa.URL.create("sqlite", database=str(state_folder("batch") / f"{project_key(tasks_file)}.sqlite"))
     try:
@@ -66,9 +67,11 @@ class Database:
             self._engine.dispose()
 
     def spent(self) -> float:
+        """In dollars, by all workers and over all runs of this batch."""
         return self._run("SELECT spent FROM sai_batch_v1 WHERE name = :name")
 
     def charge(self, cost: float) -> None:
+        """Add to what the batch has spent."""
         self._run("UPDATE sai_batch_v1 SET spent = spent + :cost WHERE name = :name RETURNING spent", cost=cost)
 
     def take_turn(self, gap: float) -> float:

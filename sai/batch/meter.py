@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 from sai.batch.database import Database
 from sai.core.errors import LimitReached
@@ -21,10 +21,12 @@ class Meter(NamedTuple):
     budget: float | None
 
     def require_funds(self) -> None:
+        """Raise `LimitReached` once the budget is spent."""
         if self.budget is not None and self.database.spent() >= self.budget:
             raise LimitReached(f"the batch has spent its budget of ${self.budget:g}; raise it with --budget")
 
     def around(self, llm: LLM) -> LLM:
+        """The same model, with each request held to the rate and charged to the budget."""
         return LLM(_Metered(llm, self), max_retries=llm.max_retries)
 
 
@@ -37,6 +39,7 @@ class _Metered(Backend):
         self._llm.max_retries = 0
         self._meter = meter
 
+    @override
     async def send(self, prompt: Prompt, tuning: Tuning, emit: Emit) -> Reply:
         database, rate, budget = self._meter
         if rate:
@@ -48,8 +51,10 @@ class _Metered(Backend):
             await in_thread(database.charge, reply.cost)
         return reply
 
+    @override
     async def describe(self) -> ModelInfo:
         return await self._llm.describe()
 
+    @override
     async def priced(self) -> bool:
         return await self._llm.priced()

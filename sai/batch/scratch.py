@@ -13,6 +13,7 @@ from sai.core.places import cache_folder, project_key, state_folder
 
 @contextmanager
 def worker_folder(worker: str) -> Iterator[Path]:
+    """A folder that stays locked while the worker is inside. Those of dead workers are removed first."""
     parent = cache_folder("batch").resolve()
     folder = parent / worker
     with _opened(parent) as turn:
@@ -44,6 +45,7 @@ def is_running(worker: str) -> bool:
 
 @contextmanager
 def task_folder(worker: Path) -> Iterator[Path]:
+    """A folder for one task, removed afterwards with all that it holds."""
     folder = Path(tempfile.mkdtemp(dir=worker))
     try:
         yield folder

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
+from typing import override
 
 from sai.core.places import state_folder
 from sai.git.command import GitError, git, succeeds
@@ -75,6 +76,7 @@ class Remote(Source):
         super().__init__(state_folder("batch", "repositories") / f"{name}-{key}.git")
         self._url = url
 
+    @override
     def base(self) -> str:
         """Fetched when first needed in a run."""
         with open(self.git_dir.with_suffix(".lock"), "w") as lock:
@@ -87,6 +89,7 @@ class Remote(Source):
 
 
 def local_source(folder: Path) -> Source:
+    """The repository that holds this folder, which may be one of its subfolders."""
     if not folder.is_dir():
         raise GitError(f"{folder} is not a folder or a git URL")
     try:

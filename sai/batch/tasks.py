@@ -39,6 +39,7 @@ class Task(NamedTuple):
 
     @property
     def branch(self) -> str:
+        """Where its work lands."""
         return f"sai/{self.id}"
 
 

@@ -95,4 +95,5 @@ class Worker:
 
 
 def ended(result: Result) -> Json:
+    """The row of a task that ended without a worktree, and so without a commit."""
     return {**to_json(result), "base": None, "commit": None}

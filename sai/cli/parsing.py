@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, override
 
 import typer
 from typer.core import TyperCommand
@@ -15,6 +15,7 @@ _TEXT_MARK = "\0"
 class _Command(TyperCommand):
     """Takes `-1`, or a prompt such as `- add a flag`, for text and not for an unknown option."""
 
+    @override
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         for parameter in self.get_params(ctx):
             _validate_only_when_needed(parameter)

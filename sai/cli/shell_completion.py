@@ -1,7 +1,7 @@
 """Answering the shell when the user presses Tab after `sai`."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, override
 
 from typer.core import TyperCommand, TyperGroup
 
@@ -12,6 +12,7 @@ def complete(purposes: Mapping[str, str], load: Callable[[str | None], TyperComm
     class Commands(TyperGroup):
         """Lists the commands by name and purpose, and loads only the one that the line uses."""
 
+        @override
         def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, TyperCommand | None, list[str]]:
             name = args[0] if args[0] in purposes else None
             return name, load(name), args[1:]

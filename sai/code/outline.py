@@ -70,10 +70,12 @@ class Definition(NamedTuple):
 
     @property
     def full_name(self) -> str:
+        """As in `Cart.total`."""
         return f"{self.owner}.{self.name}" if self.owner else self.name
 
 
 def grammar_of(path: str) -> str | None:
+    """The tree-sitter package and function for this file's language; None if sai has none."""
     return GRAMMARS.get(posixpath.splitext(path)[1].lower())
 
 
@@ -96,6 +98,7 @@ def definitions(path: str, text: str) -> list[Definition]:
 
 
 def declared_in(parent: Node, owner: str = "", depth: int = 0) -> Iterator[tuple[Definition, Node]]:
+    """The definitions under a node, each with its own node. `owner` is the type that holds them."""
     for node in parent.named_children if depth < _DEEPEST else ():
         role = _ROLES.get(node.type)
         if role in ("wrapper", "branch") or node.is_error:
@@ -116,21 +119,25 @@ def declared_in(parent: Node, owner: str = "", depth: int = 0) -> Iterator[tuple
 
 
 def source(node: Node) -> str:
+    """The text that a node spans."""
     return (node.text or b"").decode(errors="replace")
 
 
 def body_of(node: Node) -> Node | None:
+    """The body of a definition, or of the function that is assigned to it."""
     value = node.child_by_field_name("value") or node.child_by_field_name("right")
     return (value if value and value.type in _LAMBDAS else node).child_by_field_name("body")
 
 
 def docstring_of(node: Node) -> Node | None:
+    """The docstring of a Python function or module, if it has one."""
     body = body_of(node) if node.type == "function_definition" else None
     first = next((each for each in (body or node).named_children if each.type != "comment"), None)
     return first if first and first.type == "expression_statement" and first.children[0].type == "string" else None
 
 
 def last_line(node: Node) -> int:
+    """Counted from 1. A node that ends with its line break does not reach the next line."""
     row, column = node.end_point
     return row + 1 if column else row
 

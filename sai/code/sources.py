@@ -26,6 +26,8 @@ _RELATIVE_IMPORT = re.compile(r"""(?:from|require\(|import\()\s*['"](\.[^'"\n]*)
 
 
 class Source:
+    """One file's text. Its definitions and imports are found on first use."""
+
     def __init__(self, path: str, text: str) -> None:
         self.path = path
         self.text = text
@@ -34,6 +36,7 @@ class Source:
 
     @cached_property
     def definitions(self) -> list[Definition]:
+        """Its functions, types and variables, in order."""
         return definitions(self.path, self.text)
 
     @cached_property
@@ -55,15 +58,20 @@ class Source:
 
 
 class Place(NamedTuple):
+    """A definition, and the file that holds it."""
+
     source: Source
     about: Definition
 
     @property
     def text(self) -> str:
+        """The definition's own lines."""
         return "\n".join(self.source.lines[self.about.start - 1 : self.about.end])
 
 
 class Sources:
+    """Each file is read and parsed at most once, so make a new one when the files may have changed."""
+
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self._read: dict[str, Source | None] = {}
@@ -74,6 +82,7 @@ class Sources:
 
     @cached_property
     def files(self) -> list[str]:
+        """The project's files, listed once."""
         return self.workspace.files()
 
     @cached_property
@@ -140,6 +149,7 @@ class Sources:
         return [place for source in self.nearby(start) for place in self.named(source, name)]
 
     def nearby(self, start: Source) -> list[Source]:
+        """The files in which to look for a name that no import explains."""
         if start not in self._nearby:
             self._nearby[start] = list(islice(self._around(start), MOST_NEARBY)) if grammar_of(start.path) else []
         return self._nearby[start]

@@ -84,6 +84,7 @@ def files_mentioning(workspace: Workspace, names: Collection[str], files: list[s
 
 
 def defined_in(workspace: Workspace, files: list[str], names: Collection[str]) -> Iterator[tuple[str, Definition]]:
+    """Each definition of one of these names, with its file. Only the first `MOST_PARSED` files are read."""
     for file in files[:MOST_PARSED]:
         yield from ((file, each) for each in _definitions(workspace, file) if each.name in names)
 

@@ -20,6 +20,7 @@ class Budget:
 
     @property
     def cost(self) -> float | None:
+        """In dollars; None if no model was called, or one had no known price."""
         return None if self.unpriced or not self.models else self.known_cost
 
     def cost_since(self, earlier: Budget) -> float | None:
@@ -37,6 +38,7 @@ class Budget:
         self.steps += 1
 
     def charge(self, reply: Reply) -> None:
+        """Count a reply here, and in the budget of the request that this one works for."""
         self.usage = self.usage.plus(reply.usage)
         self.known_cost += reply.cost or 0
         self.unpriced += reply.cost is None

@@ -163,6 +163,8 @@ class ToolProgress:
 
 @dataclass(frozen=True)
 class ToolResult:
+    """What a tool gave back. `id` is that of its `ToolCall`."""
+
     id: str
     name: str
     output: str

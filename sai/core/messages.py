@@ -16,6 +16,8 @@ class Call(NamedTuple):
 
 
 class Image(NamedTuple):
+    """A picture for the model. `media_type` is, for example, `image/png`."""
+
     media_type: str
     base64: str
 
@@ -29,6 +31,8 @@ class Thought(NamedTuple):
 
 
 class Message(NamedTuple):
+    """One turn of a conversation: the user's words, the model's reply with its calls, or one tool's result."""
+
     role: Literal["user", "assistant", "tool"]
     content: str
     calls: tuple[Call, ...] = ()
@@ -51,6 +55,8 @@ class Message(NamedTuple):
 
 
 class ToolSpec(NamedTuple):
+    """A tool as the model is told of it. `parameters` is a JSON Schema."""
+
     name: str
     description: str
     parameters: Json
@@ -64,6 +70,7 @@ class Usage(NamedTuple):
     cached_tokens: int = 0
 
     def plus(self, other: Usage) -> Usage:
+        """The sum of each count."""
         return Usage(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
 
@@ -82,6 +89,8 @@ class Prompt(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """The model's message, why it ended, and what it used."""
+
     message: Message
     finish: Literal["stop", "tool_calls", "length"]
     model: str

@@ -11,6 +11,7 @@ PER_EDITOR = 12
 
 
 def limit() -> int:
+    """The soft limit, which is the one in force."""
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 

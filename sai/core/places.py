@@ -14,6 +14,7 @@ def bundled(name: str) -> Path:
 
 
 def config_folder() -> Path:
+    """Where the user's own settings are. It may not exist."""
     return platformdirs.user_config_path("sai")
 
 

@@ -97,4 +97,5 @@ class Policy:
         return is_venv(self.root / folder) if name in SOURCE_OR_VENV else name in GENERATED_FOLDERS
 
     def is_read_only(self, path: str) -> bool:
+        """Whether it lies in a folder such as `.git`, which no file tool may change."""
         return not READ_ONLY_NAMES.isdisjoint(path.lower().split("/"))

@@ -12,6 +12,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, width: int = 160) -> str:
+    """The text on one printable line, cut to `width` with an ellipsis."""
     line = printable(" ".join(text[: width * 8].split()))
     return line if len(line) <= width else line[: width - 1] + "…"
 
@@ -25,6 +26,7 @@ def head_and_tail(text: str, limit: int) -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """As in `1 file` and `1,200 files`."""
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
@@ -37,4 +39,5 @@ def size_in_words(size: int) -> str:
 
 
 def paragraphs(*parts: str | None) -> str:
+    """The parts that are not empty, with a blank line between them."""
     return "\n\n".join(filter(None, parts))

@@ -19,14 +19,17 @@ class Uncommitted(NamedTuple):
 
     @property
     def is_staged(self) -> bool:
+        """Whether the index differs from HEAD for this path."""
         return self.code[0] not in " ?"
 
     @property
     def is_untracked(self) -> bool:
+        """Whether git does not know the path at all."""
         return self.code == "??"
 
     @property
     def is_conflict(self) -> bool:
+        """Whether a merge has left it unresolved."""
         return "U" in self.code or self.code in ("AA", "DD")
 
 

@@ -5,7 +5,7 @@ After an error such a model mostly rambles or repeats itself, so no attempt sees
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 from sai.approval import Gate
 from sai.checks.run import CheckRun
@@ -70,14 +70,17 @@ class Attempts(Guide):
         self._begin(failure, await self._plan_for(failure, heat))
         return bool(self._plan)
 
+    @override
     def successor(self) -> Guide:
         """Itself, until it has given an answer."""
         return self.afterwards if self._is_over else self
 
+    @override
     def hear(self, steering: str) -> None:
         """The next attempt is given the whole request."""
         self.briefing.add_to_request(steering)
 
+    @override
     async def ask(self) -> Reply:
         """The reply to a prompt of its own, about one suspect. The conversation is not sent."""
         suspect = self._suspect
@@ -93,6 +96,7 @@ class Attempts(Guide):
             return reply
         return with_writes(reply, edits)
 
+    @override
     async def review(self, message: Message, results: Sequence[Message]) -> Next:
         """Go on to the next attempt, or answer with how they all went."""
         answer: str | None

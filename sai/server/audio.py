@@ -14,22 +14,29 @@ AudioModel = Callable[[str | None], LLM]
 
 
 class Speech(Body):
+    """Text to be spoken."""
+
     text: str = Field(min_length=1, max_length=10_000, validation_alias=AliasChoices("text", "input"))
     voice: str = Field("alloy", min_length=1, max_length=200)
     model: str | None = Field(None, max_length=200)
 
 
 class Transcript(BaseModel):
+    """The words of a recording."""
+
     text: str
 
 
 class Mp3(Response):
+    """It tells the OpenAPI document what kind of body is returned."""
+
     media_type = "audio/mpeg"
 
 
 def audio_router(
     speech: AudioModel | None, transcription: AudioModel | None, caller: Authorizer, max_upload: int
 ) -> APIRouter:
+    """Only the routes for which a model was given."""
     router = new_router("audio", dependencies=[Depends(caller)])
     if speech:
 

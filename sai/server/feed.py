@@ -23,6 +23,7 @@ class Feed:
         self._readers: set[asyncio.Event] = set()
 
     def add(self, event: Json) -> None:
+        """Append an event, and wake the readers. A result ends the feed."""
         frame = f"id: {self.id}-{len(self.frames) + 1}\nevent: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
         self.frames.append(frame)
         self.size += len(frame)
@@ -31,6 +32,7 @@ class Feed:
             reader.set()
 
     async def after(self, seen: int) -> AsyncIterator[bytes]:
+        """The frames that follow the first `seen`, as they come, until the result."""
         grown = asyncio.Event()
         self._readers.add(grown)
         try:

@@ -15,16 +15,21 @@ _NEVER_A_PAGE = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy":
 
 
 class File(BaseModel):
+    """An uploaded file. Its size is in bytes."""
+
     id: str
     name: str
     size: int
 
 
 class Download(FileResponse):
+    """It tells the OpenAPI document what kind of body is returned."""
+
     media_type = "application/octet-stream"
 
 
 def files_router(uploads: Uploads, caller: Authorizer, max_upload: int) -> APIRouter:
+    """Uploading, fetching and deleting. A user sees only their own files."""
     router = new_router("files")
 
     @router.post("", status_code=201, response_model=File, openapi_extra=upload_schema())

@@ -4,7 +4,7 @@ import hmac
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -30,12 +30,15 @@ MAX_NAME = 255
 
 
 class Body(BaseModel):
+    """A request's JSON. An unknown field or a wrong type is refused, not guessed at."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
 class AsciiJson(JSONResponse):
     """Models and file names can produce lone surrogates, which UTF-8 cannot hold."""
 
+    @override
     def render(self, content: Any) -> bytes:
         return json.dumps(content).encode()
 
@@ -43,6 +46,7 @@ class AsciiJson(JSONResponse):
 class _Route(APIRoute):
     """Bounds a JSON body, and turns each expected failure into a status with a sentence as its `detail`."""
 
+    @override
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -65,6 +69,7 @@ class _Route(APIRoute):
 
 
 def new_router(name: str, **options: Any) -> APIRouter:
+    """A router under `/name`, whose refusals all have one form."""
     problem = {"application/json": {"schema": object_schema({"detail": "string"})}}
     refusal = {"description": "What was wrong with the request", "content": problem}
     return APIRouter(prefix=f"/{name}", tags=[name], route_class=_Route, responses={"4XX": refusal}, **options)
@@ -83,6 +88,8 @@ def bearer(token: str) -> Authorizer:
 
 
 def caller_from(authorizer: Authorizer) -> Authorizer:
+    """A dependency that gives the user's id, or refuses with 401."""
+
     async def caller(user: Annotated[object, Depends(authorizer)]) -> str:
         if not user:
             raise HTTPException(401, "the bearer token is missing or wrong", {"WWW-Authenticate": "Bearer"})

@@ -56,12 +56,14 @@ class Run:
             await in_thread(self.agent.close)
 
     def stop(self) -> None:
+        """Whether it is at work, or still waiting for its turn in the folder."""
         self._stopped = True
         self.agent.stop()
         if self._claim:
             self._claim.cancel()
 
     async def approve(self, request: ApprovalRequest) -> Decision:
+        """Put the gate's question on the feed, and wait for a client's answer. Silence is a no."""
         name = os.urandom(6).hex()
         answer = self.questions[name] = asyncio.get_running_loop().create_future()
         self.feed.add({"type": "approval_request", "id": name, **to_json(request), "timeout": self._approval_timeout})

@@ -41,6 +41,7 @@ class Runs:
         self._turns: WeakValueDictionary[Path | None, asyncio.Lock] = WeakValueDictionary()
 
     def start(self, thread: str, user: str, ask: Ask, attachments: list[str]) -> Feed:
+        """Begin to answer a message. Runs in one folder take turns."""
         self.require_idle(thread)
         self._require_room()
         with self._store.lock(thread):  # Another process may be using the session.
@@ -53,6 +54,7 @@ class Runs:
         return run.feed
 
     def require_idle(self, thread: str) -> None:
+        """Refuse with 409 if the thread has a run in progress."""
         if thread in self.active:
             raise HTTPException(409, "this thread has a run in progress; wait for its result, or cancel it")
 
@@ -69,9 +71,11 @@ class Runs:
         return run is not None
 
     async def stop_all(self) -> None:
+        """Returns when every run has ended."""
         await asyncio.gather(*map(self.stop, self.active))
 
     def forget(self, thread: str) -> None:
+        """Drop the agent and the feeds of a deleted thread."""
         self._agents.pop(thread, None)
         for feed in self.feeds(thread):
             self._drop(feed.id)

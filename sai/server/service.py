@@ -3,6 +3,7 @@
 import math
 import socket
 from pathlib import Path
+from typing import override
 
 from sai import __version__
 from sai.core.errors import ConfigError
@@ -68,6 +69,7 @@ class Service:
         runs = self._runs
 
         class Server(uvicorn.Server):
+            @override
             async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
                 await runs.stop_all()  # First, so that each open stream gets its Result and closes.
                 await super().shutdown(sockets)
@@ -77,6 +79,7 @@ class Service:
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """The server's socket. It is opened before anything else, so that a port in use gives a clear error."""
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError, TypeError) as error:

@@ -1,6 +1,6 @@
 """The routes under /threads."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Annotated
 
@@ -25,11 +25,15 @@ LastEventId = Annotated[str, Header(description="The `id` of the last event rece
 
 
 class NewMessage(Body):
+    """A request, with the ids of any uploaded files that go with it."""
+
     content: str = Field(min_length=1)
     file_ids: list[str] = Field([], max_length=20)
 
 
 class Answer(Body):
+    """The reply to an `approval_request` event."""
+
     approved: bool
     feedback: str = Field("", max_length=10_000)
     always: bool = False
@@ -37,6 +41,8 @@ class Answer(Body):
 
 
 class Thread(BaseModel):
+    """A conversation. Its times are in seconds since the epoch."""
+
     id: str
     title: str
     created: float
@@ -45,21 +51,29 @@ class Thread(BaseModel):
 
 
 class ThreadPage(BaseModel):
+    """One page of a user's threads."""
+
     threads: list[Thread]
     next_offset: int | None
 
 
 class WholeThread(Thread):
+    """A conversation, with its messages."""
+
     messages: list[Json]
 
 
 class EventStream(StreamingResponse):
+    """It tells the OpenAPI document what kind of body is returned."""
+
     media_type = "text/event-stream"
 
 
 def threads_router(
     runs: Runs, store: SessionStore, uploads: Uploads, caller: Authorizer, folder: str | None
 ) -> APIRouter:
+    """Threads and their runs. With a `folder`, only the sessions of that project count."""
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
@@ -108,6 +122,15 @@ def threads_router(
         catalog.delete_session(store, thread)
         runs.forget(thread)
 
+    _add_run_routes(router, runs, uploads, caller, own_thread)
+    return router
+
+
+def _add_run_routes(
+    router: APIRouter, runs: Runs, uploads: Uploads, caller: Authorizer, own_thread: Callable[..., Awaitable[str]]
+) -> None:
+    """`own_thread` is a dependency that refuses a thread which is not the caller's."""
+
     @router.post("/{thread}/messages/stream", response_class=EventStream)
     async def send_message(
         thread: Annotated[str, Depends(own_thread)],
@@ -147,8 +170,6 @@ def threads_router(
             raise HTTPException(404, "no such request is waiting; it was answered, timed out or was cancelled")
         run.questions.pop(request).set_result(Decision(**answer.model_dump()))
         return {"approved": answer.approved}
-
-    return router
 
 
 def _resumed(feeds: list[Feed], last_event_id: str) -> Response:

@@ -36,11 +36,14 @@ class Upload(NamedTuple):
 
 
 class Uploads:
+    """Each file has a folder of its own, which also says who owns it."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def save(self, owner: str, name: str, source: BinaryIO) -> str:
+        """Store a file, and return its id. Its kind is told from its first bytes, never from its name."""
         start = source.read(64)
         suffix = next((suffix for suffix, signature in _SIGNATURES.items() if re.match(signature, start)), "")
         home = self._folder / os.urandom(12).hex()
@@ -57,6 +60,7 @@ class Uploads:
         return home.name
 
     def find(self, owner: str, file: str) -> Upload:
+        """Refuses with 404 if there is no such file, or it is someone else's."""
         path = self._folder / file / "about.json"
         about = json.loads(path.read_bytes()) if re.fullmatch("[0-9a-f]{24}", file) and path.exists() else {}
         if about.get("owner") != owner:
@@ -66,9 +70,11 @@ class Uploads:
         return Upload(file, about["name"], path.with_name(f"content{about['suffix']}"))
 
     def delete(self, owner: str, file: str) -> None:
+        """Remove one of this owner's files."""
         shutil.rmtree(self.find(owner, file).path.parent)
 
     def attach(self, owner: str, files: Sequence[str]) -> tuple[list[str], list[Image]]:
+        """These files as texts and images for a model, within the limits of one message."""
         uploads = [self.find(owner, file) for file in dict.fromkeys(files)]
         if sum(each.path.stat().st_size for each in uploads if _is_image(each)) > MAX_ATTACHED_IMAGE_BYTES:
             raise HTTPException(413, f"the images hold more than {MAX_ATTACHED_IMAGE_BYTES:,} bytes; attach fewer")

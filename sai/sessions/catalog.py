@@ -30,6 +30,7 @@ def create_session(store: SessionStore, folder: str | None = None, metadata: Jso
 
 
 def session_info(store: SessionStore, name: str) -> SessionInfo | None:
+    """None if there is no such session."""
     return next(_matching(store, name, None, {}), None)
 
 
@@ -47,6 +48,7 @@ def list_sessions(
 
 
 def latest_session(store: SessionStore, folder: str) -> str:
+    """The name of the folder's most recently used session."""
     for info in list_sessions(store, folder, limit=1):
         return info.name
     raise SessionError(f"{real_folder(folder)} has no session to continue; `sai sessions list --all` shows the others")

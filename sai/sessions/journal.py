@@ -28,6 +28,7 @@ class Journal:
         self._waiting: deque[Json] = deque()
 
     def acquire(self) -> None:
+        """Take the session's lock. A disk error is kept in `failure`, so that the request can go on unsaved."""
         try:
             lock = ExitStack()
             lock.enter_context(self.store.lock(self.name))
@@ -36,6 +37,7 @@ class Journal:
             self.failure = error
 
     def release(self) -> None:
+        """Write what is waiting, and let go of the lock."""
         if self._lock:
             with self._lock:
                 self._lock = None
@@ -50,6 +52,7 @@ class Journal:
         return None if self._caught_up else self._read(now)
 
     def write(self, record: Json) -> None:
+        """Append a record. Without the lock, it waits in memory."""
         if not self._has_header:
             self._waiting.append(header(self.name, self.folder))
             self._has_header = True

@@ -11,6 +11,7 @@ FORMAT = 1
 
 
 def header(name: str, folder: str | None, metadata: Json | None = None) -> Json:
+    """The first record of a new session."""
     return {
         "type": "session",
         "format": FORMAT,
@@ -22,6 +23,7 @@ def header(name: str, folder: str | None, metadata: Json | None = None) -> Json:
 
 
 def real_folder(folder: str | None) -> str | None:
+    """With links and `~` resolved, so that each project has one name."""
     return None if folder is None else os.path.realpath(os.path.expanduser(folder))
 
 
@@ -40,10 +42,12 @@ def read_checked(store: SessionStore, name: str) -> Iterator[Json]:
 
 
 def damaged(name: str) -> SessionError:
+    """The error for a session whose records make no sense."""
     return SessionError(f"session {name!r} is damaged, or was not written by sai; delete it, or use another session")
 
 
 def to_record(message: Message) -> Json:
+    """Fields that have their default are left out."""
     defaults = Message._field_defaults
     record = {key: value for key, value in message._asdict().items() if key not in defaults or value != defaults[key]}
     for key in record.keys() & {"calls", "images"}:
@@ -54,6 +58,7 @@ def to_record(message: Message) -> Json:
 
 
 def to_message(record: Json, name: str) -> Message:
+    """The reverse of `to_record`. `name` is the session's, for the error."""
     get = record.get
     try:
         message = Message(

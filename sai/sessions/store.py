@@ -23,6 +23,8 @@ class SessionError(SaiError):
 
 
 class SessionBusy(SessionError):
+    """Another run holds the session's lock."""
+
     def __init__(self, name: str) -> None:
         super().__init__(f"session {name!r} is in use by another run; wait for it to end, or use another session")
 
@@ -42,13 +44,15 @@ class SessionStore(Protocol):
     def names(self) -> Iterable[str]:
         """Every session, the last one appended to first."""
 
-    def delete(self, name: str) -> None: ...
+    def delete(self, name: str) -> None:
+        """Remove the session, if it exists."""
 
     def lock(self, name: str) -> AbstractContextManager[object]:
         """Keep other writers out, or raise SessionBusy at once."""
 
 
 def new_session_name() -> str:
+    """Twelve random hexadecimal digits."""
     return os.urandom(6).hex()
 
 
@@ -60,6 +64,7 @@ class FileStore:
         self._made: str | None = None
 
     def append(self, name: str, record: Json) -> None:
+        """Add one line to the session's file, also after a line that a kill has torn."""
         line = json.dumps(record, separators=(",", ":")).encode() + b"\n"
         with self._open(name) as file:
             size = file.seek(0, os.SEEK_END)
@@ -73,9 +78,11 @@ class FileStore:
                 raise
 
     def read(self, name: str) -> Iterator[Json]:
+        """The session's records, in order."""
         return _records(self._path(name))
 
     def stat(self, name: str) -> tuple[float, int] | None:
+        """The time and size of its file; None if that is missing or empty."""
         try:
             status = os.stat(self._path(name))
         except FileNotFoundError:
@@ -83,6 +90,7 @@ class FileStore:
         return (status.st_mtime, status.st_size) if status.st_size else None
 
     def names(self) -> Iterator[str]:
+        """The most recently used first."""
         files = []
         for entry in os.scandir(self._folder()):
             with suppress(FileNotFoundError):
@@ -98,10 +106,12 @@ class FileStore:
                     yield name
 
     def delete(self, name: str) -> None:
+        """Remove the session's file, if it exists."""
         Path(self._path(name)).unlink(missing_ok=True)
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
+        """Raises `SessionBusy` at once if another process holds it."""
         with self._open(name) as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable
 from types import MethodType
-from typing import Annotated, Any, get_type_hints, overload
+from typing import Annotated, Any, get_type_hints, overload, override
 
 import pydantic
 from pydantic.fields import FieldInfo
@@ -28,6 +28,7 @@ MAX_OUTPUT = 100_000
 class _Untitled(GenerateJsonSchema):
     """Titles only repeat the names, and every request pays for them."""
 
+    @override
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -55,6 +56,7 @@ class FunctionTool[**P, R](Tool):
         functools.update_wrapper(self, function, updated=())
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
+        """Call the function itself, as if it had not been made a tool."""
         return self._function(*arguments, **keywords)
 
     def __get__(self, instance: object, owner: type) -> FunctionTool[..., R]:

@@ -26,6 +26,7 @@ class FileTrace:
             raise ConfigError(f"cannot write the trace to {self.path}: {error.strerror}; name another file") from error
 
     def __call__(self, event: Event) -> None:
+        """Append the event, with its time and the id of its request."""
         record = {"version": VERSION, "time": time.time(), "request": self._requests.of(event), **to_json(event)}
         self._append(json.dumps(record, default=str).encode() + b"\n")
 

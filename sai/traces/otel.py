@@ -17,6 +17,7 @@ class OpenTelemetryTrace:
         self._requests = PerRequest(lambda: _Invocation(tracer, content))
 
     def __call__(self, event: Event) -> None:
+        """Add the event to the span of its request."""
         self._requests.of(event).record(event)
 
 

@@ -14,6 +14,7 @@ class PerRequest[T]:
         self._current: ContextVar[T | None] = ContextVar("request", default=None)
 
     def of(self, event: Event) -> T:
+        """The value that belongs to this event's request. A `Result` ends that request."""
         value = self._current.get() or self._begin()
         self._current.set(None if isinstance(event, Result) else value)
         return value

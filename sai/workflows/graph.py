@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
+from typing import override
 
 import pydantic
 
@@ -46,12 +47,14 @@ class PlanShape(OutputShape):
         self._finished = finished
 
     @property
+    @override
     def instruction(self) -> str:
         """What Planner is told about the form of its reply."""
         # Given a schema, a small model tends to answer with the schema.
         form = '{"steps": [{"id": 1, "task": "...", "specialist": "coder", "needs": []}]}'
         return f"Reply with only the plan, as JSON in this form: {form}\n`needs` holds the ids of steps to do first."
 
+    @override
     def read(self, answer: str) -> list[PlanStep]:
         """The steps. Raises ValueError, with words for Planner, if they make no plan."""
         given = super().read(answer)["steps"]

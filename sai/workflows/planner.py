@@ -1,7 +1,7 @@
 """What a plan asks of Planner: its steps, and what to do when one fails."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, override
 
 from sai.agent.agent import Agent
 from sai.agent.ask import Ask
@@ -40,6 +40,7 @@ class _ReflectionShape(OutputShape):
         super().__init__(object_schema({"cause": "string", "next": choice}))
 
     @property
+    @override
     def instruction(self) -> str:
         return (
             'Reply with only JSON: {"cause": "why it failed, in one sentence", "next": "..."}. `next` is "retry" if '
@@ -47,6 +48,7 @@ class _ReflectionShape(OutputShape):
             "user can help or has refused."
         )
 
+    @override
     def read(self, answer: str) -> Reflection:
         given = super().read(answer)
         return Reflection(given["cause"], given["next"])

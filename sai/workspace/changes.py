@@ -35,14 +35,17 @@ class Hunk(NamedTuple):
 
 
 def digest_of(data: bytes) -> str:
+    """The name under which these contents are kept."""
     return hashlib.sha256(data).hexdigest()[:32]
 
 
 def is_folder(state: State | None) -> bool:
+    """False too where there is nothing."""
     return state is not None and state.kind == "folder"
 
 
 def is_opaque(state: State | None) -> bool:
+    """Whether it is kept whole without being read, as a folder of packages is."""
     return state is not None and state.kind == "opaque"
 
 
@@ -80,6 +83,7 @@ class Change:
 
     @property
     def verb(self) -> str:
+        """What happened to the path, in one word."""
         return "deleted" if not self.after else "changed" if self.before else "created"
 
     @property
@@ -94,6 +98,7 @@ class Change:
         return kinds <= {"folder", "opaque"} and name_of(self.path).lower() not in READ_ONLY_NAMES
 
     def to(self, before: State | None, after: State | None) -> Change:
+        """A change to the same path, between other states."""
         return Change(self.path, before, after, self.content, self.secret)
 
     def followed_by(self, later: Change) -> Change:
@@ -106,6 +111,7 @@ class Change:
         return Change(self.path, self.before, later.after, content, self.secret)
 
     def reversed(self) -> Change:
+        """The change that takes this one back."""
         return self.to(self.after, self.before)
 
     def old_text(self) -> str | None:
@@ -113,9 +119,11 @@ class Change:
         return self._plain(self.before)
 
     def new_text(self) -> str | None:
+        """None if the path is gone, or holds no text that may be shown."""
         return self._plain(self.after)
 
     def diff(self) -> str:
+        """In git's format."""
         old, new = (_quoted(f"{side}/{self.path}") for side in "ab")
         lines = [f"diff --git {old} {new}"]
         if self.before and self.after:
@@ -135,6 +143,7 @@ class Change:
 
     @cached_property
     def hunks(self) -> list[Hunk]:
+        """Empty unless both sides are text."""
         old, new = self._text(self.before), self._text(self.after)
         return [] if old is None or new is None else _compare(split_lines(old), split_lines(new))
 

@@ -7,7 +7,7 @@ import stat
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 from sai.core.folders import VENVS
 from sai.core.paths import inside, small_file
@@ -48,9 +48,11 @@ class _Mirrored(Stage):
         self._ignore = Ignore(self.mirror.project)
         self._kinds = Kinds(policy, self._ignore)
 
+    @override
     def resume(self) -> None:
         self.mirror.survey(self._leaves_out)
 
+    @override
     def unread_before(self, path: str) -> State | None:
         status = self.mirror.left_out.get(path)
         return status and opaque_state(path, status)
@@ -97,6 +99,7 @@ class Clone(_Mirrored):
         self._stand_ins: dict[int, str] = {}
         """By inode, the path that each stands for."""
 
+    @override
     def prepare(self) -> None:
         self.started = time.time_ns()
         self.mirror.update(self._leaves_out)
@@ -114,10 +117,12 @@ class Clone(_Mirrored):
             python_path = [folder + inner for inner in _editable_folders(self.root)]
             self.view = self.view._replace(stands_apart=True, python_path=python_path)
 
+    @override
     def resume(self) -> None:
         super().resume()
         self._stand_ins = {status.st_ino: path for path in self.mirror.left_out if (status := self.written.stat(path))}
 
+    @override
     def make_room(self, path: str) -> None:
         for folder in parents(path):
             place = self.written.root / folder
@@ -129,9 +134,11 @@ class Clone(_Mirrored):
         real = f"{self.root}/{path}"
         self.view = self.view._replace(read_only=[each for each in self.view.read_only if each != real])
 
+    @override
     def touched(self) -> Iterator[Touched]:
         return self.mirror.touched(self.written, lambda path, status: self._stand_ins.get(status.st_ino) == path)
 
+    @override
     def unread_after(self, path: str, status: os.stat_result) -> State | None:
         origin = self._stand_ins.get(status.st_ino)
         return self.unread_before(origin) if origin else None
@@ -158,6 +165,7 @@ class InPlace(_Mirrored):
         self.written = self.mirror.project
         self._secrets: list[str] = []
 
+    @override
     def prepare(self) -> None:
         self.mirror.update(self._leaves_out)
         for path, status in self.mirror.left_out.items():
@@ -168,9 +176,11 @@ class InPlace(_Mirrored):
         self.view = View(str(self.root), str(self.root), (), self._absolute(unkept))
         self.started = time.time_ns()
 
+    @override
     def touched(self) -> Iterator[Touched]:
         return self.mirror.touched(self.written, self._is_as_left)
 
+    @override
     def unread_before(self, path: str) -> State | None:
         state, now = super().unread_before(path), self.written.stat(path)
         if state and now and not self._is_as_left(path, now):
@@ -178,6 +188,7 @@ class InPlace(_Mirrored):
             return state._replace(digest="as it was before the command")
         return state
 
+    @override
     def unread_after(self, path: str, status: os.stat_result) -> State | None:
         known = self.mirror.left_out.items()
         has_moved = any(each.st_ino == status.st_ino and name_of(origin) == name_of(path) for origin, each in known)
@@ -185,11 +196,13 @@ class InPlace(_Mirrored):
             return opaque_state(path, status)
         return None
 
+    @override
     def close(self) -> None:
         for path in self._secrets:
             (self.original.root / path).unlink(missing_ok=True)
         super().close()
 
+    @override
     def _is_secret(self, path: str) -> bool:
         """With no sandbox a command can overwrite one, so it has a copy for as long as the command runs."""
         if self.policy.is_secret(path):

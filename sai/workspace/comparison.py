@@ -16,6 +16,8 @@ from sai.workspace.tree import MAX_DEPTH, Tree
 
 
 class Differences(NamedTuple):
+    """All that a command changed."""
+
     changes: list[Change]
     clashes: set[str]
     """Those of their paths that someone else changed too, while the command ran."""

@@ -25,9 +25,11 @@ class Drafts:
         self._tree = tree
 
     def location(self, path: str) -> Path:
+        """Where the path's draft lies."""
         return self._tree.root / draft_of(path)
 
     def write_file(self, path: str, data: bytes, mode: int, mtime_ns: int | None) -> None:
+        """Draft a file, with what it inherits from the one that it will replace."""
         with self._tree.beside(draft_of(path)) as (folder, draft):
             descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
         with open(descriptor, "wb") as file:
@@ -35,10 +37,12 @@ class Drafts:
         self.inherit(path, mode, mtime_ns)
 
     def write_link(self, path: str, target: bytes) -> None:
+        """Draft a symbolic link."""
         with self._tree.beside(draft_of(path)) as (folder, draft):
             os.symlink(target, draft, dir_fd=folder)
 
     def write_fifo(self, path: str, mode: int) -> None:
+        """Draft a named pipe."""
         with self._tree.beside(draft_of(path)) as (folder, draft):
             os.mkfifo(draft, dir_fd=folder)
             os.chmod(draft, mode, dir_fd=folder)
@@ -63,6 +67,7 @@ class Drafts:
             system.rename_to_free_name(folder, draft_of(name), name)
 
     def exchange(self, path: str) -> None:
+        """Swap the path and its draft, so that the draft now holds the old version."""
         with self._tree.beside(path) as (folder, name):
             system.exchange(folder, draft_of(name), name)
 
@@ -72,6 +77,7 @@ class Drafts:
             os.rename(name, draft_of(name), src_dir_fd=folder, dst_dir_fd=folder)
 
     def discard(self, path: str) -> None:
+        """Remove the path's draft, if there is one."""
         if self._tree.stat(draft_of(path)):
             system.remove_tree(self.location(path))
 

@@ -63,6 +63,7 @@ class History:
                 self._store.close()
 
     def change_of(self, row: Row) -> Change:
+        """A stored row as a change, whose contents are read from the store when needed."""
         return Change(row.path, row.before, row.after, self._store.content, self._policy.is_secret(row.path))
 
     def reopened(self, request_id: str, label: str) -> Request:
@@ -154,6 +155,7 @@ class History:
         return largest
 
     def next_undo(self) -> str | None:
+        """The label of the request that an undo would take back; None if there is none."""
         with self.held():
             self._store.prune()
             entry = self._store.latest("done", self._owner)

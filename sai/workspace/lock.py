@@ -60,6 +60,7 @@ class FolderLock:
         return bool(mine and mine[-1].users)
 
     def try_acquire(self) -> bool:
+        """Take the lock without waiting. A task that holds it may take it again."""
         mine = self._mine.get()
         with self._guard:
             hold = mine[-1] if mine and mine[-1].users else self._take()
@@ -69,6 +70,7 @@ class FolderLock:
         return hold is not None
 
     def release(self) -> None:
+        """Undo this task's latest acquire. The last one frees the folder."""
         *outer, hold = self._mine.get()
         self._mine.set(tuple(outer))
         with self._guard:

@@ -5,6 +5,8 @@ from sai.workspace.workspace import Workspace
 
 
 class Mark:
+    """It remembers the request's changes as they are when it is made."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._then = {change.path: change for change in workspace.changes()}

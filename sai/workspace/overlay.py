@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import override
 
 from sai.core.text import one_line
 from sai.core.view import View
@@ -31,6 +32,7 @@ class Overlay(Stage):
         self.original = Tree(root)
         self.written = Tree(slot.folder / "upper")
 
+    @override
     def prepare(self) -> None:
         self._clear()
         for name in _PARTS:
@@ -41,6 +43,7 @@ class Overlay(Stage):
         self.view = View(str(self.slot.folder / "merged"), str(self.written.root), command)
         self.started = time.time_ns()
 
+    @override
     def make_room(self, path: str) -> None:
         for folder in parents(path):
             status = self.written.stat(folder)
@@ -51,6 +54,7 @@ class Overlay(Stage):
         if self.original.stat(path):
             os.mknod(self.written.root / path, stat.S_IFCHR, 0)
 
+    @override
     def touched(self) -> Iterator[Touched]:
         copied_up, may_have_renamed = [], False
         folders = [""]
@@ -69,6 +73,7 @@ class Overlay(Stage):
         for path in copied_up:
             yield Touched(path, existed=not may_have_renamed)
 
+    @override
     def close(self) -> None:
         with suppress(OSError):
             self._clear()

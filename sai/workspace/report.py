@@ -52,6 +52,7 @@ class Names:
                 self._names[path] = home
 
     def of(self, paths: Iterable[str]) -> list[str]:
+        """The names under which these paths are shown, each once and in order."""
         return sorted({self._names[path] for path in paths if path in self._names})
 
 

@@ -24,6 +24,7 @@ class Role(IntEnum):
 
     @property
     def is_work(self) -> bool:
+        """Whether the change counts as the request's work, for diffs and the verdict."""
         return self in (Role.REVIEWED, Role.PRESUMED)
 
 
@@ -48,6 +49,8 @@ class Row(NamedTuple):
 
 
 class Request:
+    """`rows` holds one entry for each path that it has changed. `label` is what undo calls it."""
+
     def __init__(self, label: str) -> None:
         self.id = os.urandom(8).hex()
         self.label = one_line(label, 80)

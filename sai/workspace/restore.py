@@ -17,6 +17,8 @@ _TRIES_WHILE_OPEN = 3
 
 
 class Outcome(NamedTuple):
+    """What was changed, and what was not, by reason."""
+
     made: list[Change]
     conflicts: list[str]
     """Paths that someone else has changed, or holds open to write."""
@@ -25,6 +27,7 @@ class Outcome(NamedTuple):
     failed: dict[str, str]
 
     def extend(self, other: Outcome) -> None:
+        """Add another outcome to this one."""
         self.made.extend(other.made)
         self.conflicts.extend(other.conflicts)
         self.uncovered.extend(other.uncovered)

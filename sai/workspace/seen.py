@@ -4,6 +4,8 @@ from sai.workspace.changes import text_of
 
 
 class Seen:
+    """It is kept for as long as the conversation."""
+
     def __init__(self) -> None:
         self.contents: dict[str, bytes] = {}
         """Each file as the model last knew it."""

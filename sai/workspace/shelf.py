@@ -23,6 +23,7 @@ class Shelf:
         return self.folder / digest_of(os.fsencode(key))
 
     def holds(self, path: str, state: State) -> bool:
+        """Whether this version of the path is on the shelf."""
         return os.path.lexists(self.place_of(path, state))
 
     def put(self, source: Path, path: str, state: State) -> None:
@@ -39,6 +40,7 @@ class Shelf:
         self.added_bytes += system.size_of(place)
 
     def sync(self) -> None:
+        """Wait until what was shelved is safely on disk."""
         copied = [*self._copies, *(inner for copy in self._copies if copy.is_dir() for inner in copy.rglob("*"))]
         if copied or self.added_bytes:
             system.sync([*copied, self.folder, self.folder.parent], self.folder)

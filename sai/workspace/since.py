@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import override
 
 from sai.core.errors import ConfigError, ToolError
 from sai.core.policy import Policy
@@ -22,6 +23,7 @@ class ChangedWorkspace(Workspace):
         changes = (self._change(path, old, mode) for path, (old, mode) in sorted(found.items()))
         self._changes = [change for change in changes if change]
 
+    @override
     def changes(self) -> list[Change]:
         return list(self._changes)
 

@@ -42,6 +42,7 @@ class Slot:
 
     @classmethod
     def first_free(cls, root: Path, name: str) -> Slot:
+        """Lock the first slot of this name that no other run is using."""
         for number in count():
             with suppress(BlockingIOError):
                 slot = cls(cache_folder("views", project_key(root), f"{name}-{number}"))
@@ -52,6 +53,7 @@ class Slot:
         return slot
 
     def release(self) -> None:
+        """Let another run use the slot."""
         fcntl.flock(self._lock, fcntl.LOCK_UN)  # A forked child may share the descriptor.
         os.close(self._lock)
 
@@ -107,4 +109,5 @@ class Stage:
         return None
 
     def close(self) -> None:
+        """Give back its slot."""
         self.slot.release()

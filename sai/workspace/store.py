@@ -50,6 +50,8 @@ Status = Literal["done", "undone"]
 
 
 class Entry(NamedTuple):
+    """One request in the history. `owner` stands for the sai that made it."""
+
     id: str
     owner: str
     label: str
@@ -109,24 +111,30 @@ class Store:
             yield
 
     def size(self) -> int:
+        """Of the database, in bytes."""
         return int(self._value("PRAGMA page_count") * self._value("PRAGMA page_size"))
 
     def content(self, digest: str) -> bytes | None:
+        """None if it was never kept, or has been pruned."""
         data: bytes | None = self._value("SELECT data FROM contents WHERE digest = ?", digest)
         return data
 
     def has(self, digest: str) -> bool:
+        """Whether these contents are kept."""
         return bool(self._value("SELECT 1 FROM contents WHERE digest = ?", digest))
 
     def keep(self, digest: str, data: bytes) -> None:
+        """Store these contents, unless they are there already."""
         self._run("INSERT OR IGNORE INTO contents VALUES (?, ?)", digest, data)
 
     def announce(self, intent: Intent | None) -> None:
+        """Note what is about to be written, or with None, that nothing is."""
         self._run("DELETE FROM journal")
         if intent:
             self._run("INSERT INTO journal VALUES (?)", json.dumps(intent))
 
     def announced(self) -> Intent | None:
+        """What was last announced. After a kill, that is the write which may be half done."""
         note = self._value("SELECT note FROM journal")
         if note is None:
             return None
@@ -174,6 +182,7 @@ class Store:
         return next((Entry(key, whose, json.loads(label)) for key, whose, label in found), None)
 
     def rows(self, entry_id: str) -> list[Row]:
+        """Each path that this request changed."""
         found = self._run("SELECT path, before, after, role, partial FROM changes WHERE entry = ?", entry_id)
         return [_row(os.fsdecode(path), json.loads(old), json.loads(new), *flags) for path, old, new, *flags in found]
 

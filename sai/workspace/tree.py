@@ -23,6 +23,7 @@ def parents(path: str) -> list[str]:
 
 
 def name_of(path: str) -> str:
+    """The last part of a path."""
     return path.rpartition("/")[2]
 
 
@@ -34,10 +35,13 @@ def umask() -> int:
 
 
 class Tree:
+    """Paths are relative to `root`, and no link on the way to one is followed."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
     def stat(self, path: str) -> os.stat_result | None:
+        """Of the path itself, also if it is a link. None if nothing is there."""
         try:
             with self.beside(path) as (folder, name):
                 return os.stat(name, dir_fd=folder, follow_symlinks=False)
@@ -47,6 +51,7 @@ class Tree:
             raise
 
     def read(self, path: str, limit: int) -> tuple[bytes, os.stat_result]:
+        """A regular file's bytes and status. Anything else raises `OSError`."""
         with self.beside(path) as (folder, name):
             # Opening a FIFO would wait for a writer.
             descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
@@ -61,6 +66,7 @@ class Tree:
             os.close(descriptor)
 
     def link_target(self, path: str) -> bytes:
+        """What a symbolic link says."""
         with self.beside(path) as (folder, name):
             return os.fsencode(os.readlink(name, dir_fd=folder))
 
@@ -72,6 +78,7 @@ class Tree:
                 os.mkdir(name, dir_fd=folder)
 
     def set_mode(self, path: str, mode: int) -> None:
+        """Change its permissions. A link is refused."""
         with self.beside(path) as (folder, name):
             try:
                 os.chmod(name, mode, dir_fd=folder, follow_symlinks=False)
@@ -79,6 +86,7 @@ class Tree:
                 raise OSError(errno.ELOOP, "it is a link") from error
 
     def move(self, source: str, path: str) -> None:
+        """Rename within the tree."""
         with self.beside(source) as (old_folder, old_name), self.beside(path) as (folder, name):
             os.rename(old_name, name, src_dir_fd=old_folder, dst_dir_fd=folder)
 

@@ -40,10 +40,12 @@ class Work:
 
     @property
     def view(self) -> View:
+        """What the sandbox shows the command in place of the project."""
         return self.stage.view
 
     @property
     def everything(self) -> list[Change]:
+        """All the changes that `collect` found, whatever their kind."""
         return self._found.changes
 
     @property
@@ -63,9 +65,11 @@ class Work:
         return [change.path for change in named if not all(map(is_folder, change.states))]
 
     def written_at(self, change: Change) -> Path:
+        """Where the new version lies on the stage."""
         return self.stage.written.root / change.path
 
     def collect(self, wanted: Callable[[str], bool] = bool) -> None:
+        """Compare the two sides of the stage, for the paths that are `wanted`."""
         self._found = compare(self.stage, self._policy, self._kinds, wanted)
         self._is_collected = True
         # A command that ran in place must not have hidden its work by ignoring it.

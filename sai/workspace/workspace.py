@@ -69,6 +69,7 @@ class Workspace:
         return inner
 
     def read_bytes(self, path: str) -> bytes:
+        """A file as the request sees it, with any unwritten change. Raises `ToolError` with the reason if it cannot."""
         path = self.resolve(path)
         if unwritten := self._unwritten(path):
             return _content_of(unwritten)
@@ -83,6 +84,7 @@ class Workspace:
         return data
 
     def read_text(self, path: str) -> str:
+        """The same as text, with LF line ends. A binary file is refused."""
         text = text_of(self.read_bytes(path))
         if text is None:
             raise ToolError(f"{path} is a binary file")
@@ -143,6 +145,7 @@ class Workspace:
         return sorted(p for p in listed() if not self.policy.is_secret(p) and (whole or not ignore.matches(p)))
 
     def begin(self, label: str) -> None:
+        """Start a request, after recording whatever a killed sai left."""
         self.request = Request(label)
         if any(map(self._is_marked, ("writing", "running"))):
             with suppress(ToolError):  # The first write meets the same trouble, and reports it.
@@ -150,6 +153,7 @@ class Workspace:
         self._note_idle(True)
 
     def end(self) -> None:
+        """Close the request, and note whether it changed anything."""
         self._idle = self.request.is_idle()
         self._note_idle(self._idle)
         if self._writer:  # Closing the store waits for the disk.
@@ -174,6 +178,7 @@ class Workspace:
         return [change for change in changes if change.before != change.after and not change.is_structural]
 
     def fingerprint(self) -> Hashable:
+        """Equal at two moments if the request's changes are the same."""
         return tuple((change.path, change.after) for change in self.changes())
 
     @property
@@ -232,6 +237,7 @@ class Workspace:
             await self.writer.write(self.request, path, expected, data)
 
     def undo(self) -> UndoReport:
+        """Take back the last request. If that changed nothing, the first call only says so."""
         self.writer.recover()
         idle, self._idle = self._is_marked("idle") if self._idle is None else self._idle, None
         following = self.writer.history.next_undo() if idle else None
@@ -246,6 +252,7 @@ class Workspace:
         return self.writer.history.move("done", request_id)
 
     def redo(self) -> UndoReport:
+        """Bring back what was last undone."""
         self.writer.recover()
         report = self.writer.history.move("undone")
         if report:

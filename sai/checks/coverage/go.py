@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import override
 
 lazy from tree_sitter import Node
 
@@ -31,6 +32,7 @@ class Go(Language):
     blocks = frozenset({"source_file", "block", "statement_list"})
     runs_from_copies = False
 
+    @override
     def is_statement(self, node: Node, parent: Node, field: str | None) -> bool:
         if not node.is_named or node.type in ("block", "label_name"):
             return False
@@ -41,15 +43,18 @@ class Go(Language):
             return node.type not in _NAMED_BY_BREAK
         return parent.type == "statement_list" or field == "alternative"
 
+    @override
     def is_inert(self, node: Node, parent: Node) -> bool:
         return node.type in _INERT
 
+    @override
     def marker(self, node: Node, source: bytes, recorder: Recorder, number: int) -> Insertion:
         marker = f'{recorder.name}({number}, "{number}"); '
         if node.parent and node.parent.type == "if_statement":
             return around(node, f"{{ {marker}", " }")
         return before(node, marker)
 
+    @override
     def recorder(self, root: Node, source: bytes, recorder: Recorder) -> Iterator[Insertion]:
         name, numbers = recorder.name, recorder.numbers
         for clause in root.named_children:

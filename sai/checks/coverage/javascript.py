@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import override
 
 lazy from tree_sitter import Node
 
@@ -42,6 +43,7 @@ class JavaScript(Language):
     declarations = frozenset({"function_declaration", "generator_function_declaration", "class_declaration"})
     entries = ("index.js", "index.mjs", "index.cjs", "index.ts", "index.tsx")
 
+    @override
     def is_statement(self, node: Node, parent: Node, field: str | None) -> bool:
         if parent.type == "arrow_function":
             return field == "body" and node.type != "statement_block"
@@ -54,10 +56,12 @@ class JavaScript(Language):
             return _exports_a_value(node)
         return node.type in _VARIABLES or node.type.endswith("_statement")
 
+    @override
     def is_inert(self, node: Node, parent: Node) -> bool:
         is_directive = node.type == "expression_statement" and node.children[0].type == "string"
         return is_directive or node.type in _INERT
 
+    @override
     def marker(self, node: Node, source: bytes, recorder: Recorder, number: int) -> Insertion:
         marker = f"{recorder.name}({number})"
         place = node.parent.type if node.parent else ""
@@ -67,6 +71,7 @@ class JavaScript(Language):
             return around(node, f"({marker}, ", ")")
         return around(node, f"{{ {marker}; ", " }")
 
+    @override
     def recorder(self, root: Node, source: bytes, recorder: Recorder) -> Iterator[Insertion]:
         folder = json.dumps(recorder.folder)
         yield at(len(source), _RECORDER.format(name=recorder.name, number=recorder.numbers.start, folder=folder))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import override
 
 lazy from tree_sitter import Node
 
@@ -37,11 +38,13 @@ class Python(Language):
     blocks = frozenset({"module", "block"})
     entries = ("__init__.py",)
 
+    @override
     def is_statement(self, node: Node, parent: Node, field: str | None) -> bool:
         if node.type in _FIRST_EVALUATED:
             return _first_evaluated(node) is not None
         return parent.type in self.blocks and node.is_named and not node.is_extra
 
+    @override
     def is_inert(self, node: Node, parent: Node) -> bool:
         if node.type == "block" and parent.type == "if_statement":
             condition = parent.child_by_field_name("condition")
@@ -50,6 +53,7 @@ class Python(Language):
             return node.child_count == 1 and node.children[0].type in _MERE_VALUES
         return node.type in _INERT
 
+    @override
     def marker(self, node: Node, source: bytes, recorder: Recorder, number: int) -> Insertion:
         marker = f"_sai_ran[{number}]"
         if expression := _first_evaluated(node):
@@ -58,6 +62,7 @@ class Python(Language):
             return before(node, f"case _ if {marker}: pass\n{_indent(node, source)}")
         return before(node, marker + (f"\n{_indent(node, source)}" if node.type in _NEED_A_LINE else "; "))
 
+    @override
     def recorder(self, root: Node, source: bytes, recorder: Recorder) -> Iterator[Insertion]:
         code = _RECORDER.format(folder=recorder.folder, number=recorder.numbers.start)
         # A docstring and imports from `__future__` must stay first.

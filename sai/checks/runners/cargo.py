@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from typing import override
 
 from sai.checks.cases import Case, Status
 from sai.checks.files import Files
@@ -41,6 +42,7 @@ class Cargo(Runner):
     config = r"Cargo\.toml|\.cargo/config(\.toml)?"
     finds_tests = False
 
+    @override
     def detect(self, files: Files, folder: str) -> Suite | None:
         if not files.has(folder, "Cargo.toml"):
             return None
@@ -48,12 +50,15 @@ class Cargo(Runner):
             return Suite("cargo test --workspace --no-fail-fast", folder, self, members=("**",))
         return Suite("cargo test --no-fail-fast", folder, self)
 
+    @override
     def steers(self, path: str, old: str, new: str) -> bool:
         return _steering(old) != _steering(new) if path.endswith("Cargo.toml") else old != new
 
+    @override
     def probe(self, only: Selection) -> Probe:
         return Probe(wrappers={"cargo": _WRAPPER})
 
+    @override
     def read(self, text: str, reading: Reading) -> Iterator[Case]:
         _, *pieces = _TARGET.split(text)
         for binary, documented, output in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
+from typing import override
 
 from sai.checks.cases import Case
 from sai.checks.files import Files, join
@@ -33,6 +34,7 @@ class CMake(Runner):
     finds_tests = False
     selects_by = ("names",)
 
+    @override
     def detect(self, files: Files, folder: str) -> Suite | None:
         if not re.search(r"(?im)^\s*project\s*\(", files.text(folder, "CMakeLists.txt")):
             return None
@@ -40,14 +42,17 @@ class CMake(Runner):
         steps = f"cmake -S . -B {build}", f"cmake --build {build} -j {os.cpu_count()}", f"ctest --test-dir {build}"
         return Suite(" && ".join(steps), folder, self, members=("**",))
 
+    @override
     def steers(self, path: str, old: str, new: str) -> bool:
         """A new `add_test` is only one more test."""
         before, after = _test_commands(old), _test_commands(new)
         return bool(before - after) or any(command != "add_test" for command, _ in after - before)
 
+    @override
     def probe(self, only: Selection) -> Probe:
         return Probe({"ctest-only": any_of(only.names)}, {"ctest": _WRAPPER})
 
+    @override
     def read(self, text: str, reading: Reading) -> Iterator[Case]:
         return read_junit(text, reading)
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import override
 
 from sai.checks.cases import Case, Status
 from sai.checks.files import Files, join
@@ -40,15 +41,19 @@ class Go(Runner):
     finds_tests = False
     selects_by = ("names", "places")
 
+    @override
     def detect(self, files: Files, folder: str) -> Suite | None:
         return Suite("go test ./...", folder, self) if files.has(folder, "go.mod") else None
 
+    @override
     def steers(self, path: str, old: str, new: str) -> bool:
         return False
 
+    @override
     def probe(self, only: Selection) -> Probe:
         return Probe({"go-only": any_of(only.names)}, {"go": _WRAPPER})
 
+    @override
     def read(self, text: str, reading: Reading) -> Iterator[Case]:
         statuses: dict[tuple[str, str], Status] = {}
         printed: dict[tuple[str, str], list[str]] = defaultdict(list)

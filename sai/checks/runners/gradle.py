@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import override
 
 from sai.checks.cases import Case
 from sai.checks.files import Files
@@ -22,6 +23,7 @@ class Gradle(Runner):
     config = r"[^/]+\.gradle(\.kts)?|gradle\.properties"
     finds_tests = False
 
+    @override
     def detect(self, files: Files, folder: str) -> Suite | None:
         if not files.has(folder, *self.manifests):
             return None
@@ -29,12 +31,15 @@ class Gradle(Runner):
         # Without `cleanTest`, tests that are up to date write no report.
         return Suite(f"{program} --offline --no-daemon --continue cleanTest test", folder, self, members=("**",))
 
+    @override
     def steers(self, path: str, old: str, new: str) -> bool:
         return _STEERING.findall(old) != _STEERING.findall(new)
 
+    @override
     def probe(self, only: Selection) -> Probe:
         return Probe(after=collect(self.name, "*/build/test-results/*TEST-*.xml"))
 
+    @override
     def read(self, text: str, reading: Reading) -> Iterator[Case]:
         return read_collected(text, reading, "build")
 

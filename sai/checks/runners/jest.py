@@ -1,6 +1,7 @@
 """jest, also under react-scripts."""
 
 from collections.abc import Iterator
+from typing import override
 
 from sai.checks.cases import Case
 from sai.checks.runners.base import Reading
@@ -24,6 +25,7 @@ class Jest(PackageRunner):
     config = r"jest\.(config|setup)\.\w+|setupTests\.\w+"
     start = _START
 
+    @override
     def read(self, text: str, reading: Reading) -> Iterator[Case]:
         return read_jest_json(text, reading)
 

@@ -1,6 +1,7 @@
 """A `test` or `check` target in a Makefile."""
 
 import re
+from typing import override
 
 from sai.checks.files import Files
 from sai.checks.runners.base import Runner, Suite
@@ -20,11 +21,13 @@ class Make(Runner):
     manifests = MAKEFILES
     config = r"GNUmakefile|[Mm]akefile|[^/]+\.mk"
 
+    @override
     def detect(self, files: Files, folder: str) -> Suite | None:
         targets = " ".join(re.findall(r"^([\w ./-]+)::?(?![:=])", makefile_in(files, folder), re.MULTILINE)).split()
         target = next((each for each in ("test", "check", "tests") if each in targets), None)
         return Suite(f"make {target}", folder, self, members=("**",)) if target else None
 
+    @override
     def steers(self, path: str, old: str, new: str) -> bool:
         return _test_rules(old) != _test_rules(new)
 

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator
+from typing import override
 
 from sai.checks.cases import Case
 from sai.checks.files import Files
@@ -27,15 +28,18 @@ class Maven(Runner):
     finds_tests = False
     selects_by = ("names",)
 
+    @override
     def detect(self, files: Files, folder: str) -> Suite | None:
         if not files.has(folder, "pom.xml"):
             return None
         program = "./mvnw" if files.has(folder, "mvnw") and not shutil.which("mvn") else "mvn"
         return Suite(shlex.join([program, "-B", "--offline", "test"]), folder, self, members=("**",))
 
+    @override
     def steers(self, path: str, old: str, new: str) -> bool:
         return _SUREFIRE.findall(old) != _SUREFIRE.findall(new) if path.endswith("pom.xml") else old != new
 
+    @override
     def probe(self, only: Selection) -> Probe:
         options = ["-Dmaven.test.failure.ignore=true"]
         if only.names and all(map(str.isidentifier, only.names)):
@@ -44,6 +48,7 @@ class Maven(Runner):
         after = collect(self.name, "*/target/*-reports/TEST-*.xml")
         return Probe({"maven-options": " ".join(options)}, {"mvn": _WRAPPER}, after=after)
 
+    @override
     def read(self, text: str, reading: Reading) -> Iterator[Case]:
         return read_collected(text, reading, "target")
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator
+from typing import override
 
 from sai.checks.cases import Case
 from sai.checks.files import Files, join
@@ -58,6 +59,7 @@ class Minitest(Runner):
     manifests = ("Gemfile", "Rakefile")
     config = r"Rakefile"
 
+    @override
     def detect(self, files: Files, folder: str) -> Suite | None:
         if not any(re.search(r"(?i)minitest|rails/test_help", files.text(path)) for path in _some_tests(files, folder)):
             return None
@@ -66,9 +68,11 @@ class Minitest(Runner):
         bundler = ["bundle", "exec"] if files.has(folder, "Gemfile.lock") else []
         return Suite(shlex.join([*bundler, "ruby", "-Ilib", "-Itest", "-e", _LOAD_ALL]), folder, self)
 
+    @override
     def probe(self, only: Selection) -> Probe:
         return Probe({"ruby/sai_minitest.rb": _HOOK}, before=_ADD_HOOK)
 
+    @override
     def read(self, text: str, reading: Reading) -> Iterator[Case]:
         for record in json_lines(text):
             # `it "adds"` becomes test_0001_adds, and the number changes when a test is put before it.

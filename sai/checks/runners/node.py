@@ -1,6 +1,7 @@
 """The `test` script of a package.json, and `node --test`."""
 
 import re
+from typing import override
 
 from sai.checks.files import Files
 from sai.checks.runners.base import Suite
@@ -58,6 +59,7 @@ class Node(PackageRunner):
     start = _START
     reporter = _REPORTER
 
+    @override
     def detect(self, files: Files, folder: str) -> Suite | None:
         scripts = scripts_of(package_in(files, folder))
         script = scripts.get("test", "")
@@ -70,6 +72,7 @@ class Node(PackageRunner):
         is_used = any("node:test" in files.text(folder, name) for name in own[:5])
         return Suite("node --test", folder, self) if is_used else None
 
+    @override
     def steers(self, path: str, old: str, new: str) -> bool:
         if path.endswith("package.json"):
             return test_settings(old) != test_settings(new)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, takewhile
-from typing import Any
+from typing import Any, override
 
 lazy import yaml
 
@@ -63,9 +63,11 @@ class PackageRunner(Runner):
     reporter = ""
     """A module that `start` can name as `reporter`."""
 
+    @override
     def detect(self, files: Files, folder: str) -> Suite | None:
         return None  # The node runner detects the `test` script, whichever runner that starts.
 
+    @override
     def probe(self, only: Selection) -> Probe:
         reporter = f"const reporter = __dirname + '/{self.name}.reporter.cjs';"
         files = {
@@ -77,6 +79,7 @@ class PackageRunner(Runner):
         # pnpm would stop at the first member that fails, and an old failure would hide a new one.
         return Probe(files, {"node": _WRAPPER}, f"{_ADD_HOOK} npm_config_bail=false pnpm_config_bail=false")
 
+    @override
     def read(self, text: str, reading: Reading) -> Iterator[Case]:
         for record in json_lines(text):
             yield case_of(reading.relative(record["file"]), record["titles"], record["status"], record["message"])

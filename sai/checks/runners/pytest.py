@@ -3,6 +3,7 @@
 import posixpath
 import re
 import shlex
+from typing import override
 
 from sai.checks.files import Files
 from sai.checks.runners.base import Reading, Suite
@@ -22,6 +23,7 @@ class Pytest(PythonRunner):
         r"|(site|user)customize\.py|[^/]+\.pth"
     )
 
+    @override
     def detect(self, files: Files, folder: str) -> Suite | None:
         tests = tests_in(files, folder)
         # Even without pytest: that it is missing is the honest answer, where unittest would pass these tests by.
@@ -30,11 +32,13 @@ class Pytest(PythonRunner):
         is_collected = any(re.fullmatch(r"(test_.*|.+_test)\.py", posixpath.basename(path)) for path in tests.all)
         return tests.suite(self, [shlex.join(["-m", "pytest", *([] if is_collected else tests.all)])])
 
+    @override
     def steers(self, path: str, old: str, new: str) -> bool:
         if posixpath.basename(path) in _SHARED_FILES:
             return _own_sections(old) != _own_sections(new)
         return old != new
 
+    @override
     def id_of(self, place: str, title: str, reading: Reading) -> str:
         return f"{place}::{title}" if title else place or "."
 

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import override
 
 from sai.checks.cases import Case
 from sai.checks.files import Files, join, upwards
@@ -32,17 +33,21 @@ class PythonRunner(Runner):
     manifests = MANIFESTS
     selects_by = ("names", "places")
 
+    @override
     def is_part(self, files: Files, folder: str) -> bool:
         return is_part(files, folder)
 
+    @override
     def probe(self, only: Selection) -> Probe:
         files = {f"python/{hook.name}": hook.read_text() for hook in _HOOKS.glob("s*.py")}
         files["python/only"] = "\n".join(only.names)
         return Probe(files, dict.fromkeys(("python", "python3", "pytest"), _WRAPPER), _ADD_HOOKS)
 
+    @override
     def adapt(self, command: str) -> str:
         return re.sub(r'\bPYTHONPATH=(?!"\$SAI_RESULTS)', 'PYTHONPATH="$SAI_RESULTS/python":', command)
 
+    @override
     def read(self, text: str, reading: Reading) -> Iterator[Case]:
         for record in json_lines(text):
             place, title = reading.relative(record["file"]), record["title"]

@@ -2,6 +2,7 @@
 
 import posixpath
 import shlex
+from typing import override
 
 from sai.checks.files import Files, join, upwards
 from sai.checks.runners.base import Suite
@@ -15,6 +16,7 @@ class Unittest(PythonRunner):
     always_reports = False
     rank = 3
 
+    @override
     def detect(self, files: Files, folder: str) -> Suite | None:
         tests = tests_in(files, folder)
         if tests.need_pytest:

@@ -1,6 +1,7 @@
 """vitest."""
 
 from collections.abc import Iterator
+from typing import override
 
 from sai.checks.cases import Case
 from sai.checks.runners.base import Reading
@@ -23,11 +24,13 @@ class Vitest(PackageRunner):
     config = r"vitest\.(config|setup|workspace|projects)\.\w+|vite\.config\.\w+"
     start = _START
 
+    @override
     def steers(self, path: str, old: str, new: str) -> bool:
         if "vite.config" in path:  # It also configures the build.
             return old.partition("test:")[2] != new.partition("test:")[2]
         return old != new
 
+    @override
     def read(self, text: str, reading: Reading) -> Iterator[Case]:
         return read_jest_json(text, reading)
 

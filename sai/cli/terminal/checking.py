@@ -1,43 +1,14 @@
-"""`/check`, and whether the last verdict still speaks for the files."""
+"""`/check`: showing, changing and running the check."""
 
-from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING
-
+from sai.cli.terminal.repl_state import ReplState
 from sai.core.errors import ConfigError
 from sai.core.events import Check, Notice, Result
 from sai.core.threads import in_thread
-from sai.git.command import GitError
-from sai.git.commits import stamp_of
-from sai.git.head import head_of
-
-if TYPE_CHECKING:
-    from sai.cli.terminal.repl import Repl
 
 FAILURE_CHARACTERS = 3000
 
 
-class LastVerdict:
-    """A verdict counts for a commit only while the files are as they were when it was given. The methods block."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self._check: Check | None = None
-        self._stamp: object = None
-
-    def note(self, check: Check | None) -> None:
-        """This is the verdict on the files as they are now."""
-        self._check = None
-        with suppress(GitError):
-            if check and head_of(self._root):
-                self._check, self._stamp = check, stamp_of(self._root)
-
-    def current(self) -> Check | None:
-        """None if there was none, or anything has changed since."""
-        return self._check if self._check and self._stamp == stamp_of(self._root) else None
-
-
-async def check(repl: Repl, words: str) -> None:
+async def check(repl: ReplState, words: str) -> None:
     """Show it, run it, or change it until sai is left."""
     agent = repl.agent
     if words == "run":
@@ -60,7 +31,7 @@ async def check(repl: Repl, words: str) -> None:
         repl.printer.say("/check run, /check off, /check auto or /check COMMAND", "dim")
 
 
-async def _run(repl: Repl) -> None:
+async def _run(repl: ReplState) -> None:
     """On the files as they are. The model hears of the outcome with the next request."""
     workspace = repl.project.workspace
     verifier = repl.project.verifier(repl.agent.settings, writable=True)

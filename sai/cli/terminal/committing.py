@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from sai.cli.terminal.drafting import agreed_text, proof_in_words, requests_in
+from sai.cli.terminal.repl_state import ReplState
 from sai.cli.terminal.shell import run_as_user
 from sai.core.errors import ConfigError, SaiError, ToolError
 from sai.core.events import Check
@@ -19,9 +19,6 @@ from sai.git.state import Reader, Uncommitted
 from sai.workspace.changes import between
 from sai.workspace.workspace import Workspace
 
-if TYPE_CHECKING:
-    from sai.cli.terminal.repl import Repl
-
 MOST_LISTED = 30
 _TASK = (
     "Write the commit message for this diff: a subject of at most 72 characters in the style of the recent ones, then,"
@@ -29,7 +26,7 @@ _TASK = (
 )
 
 
-async def commit(repl: Repl, note: str) -> bool:
+async def commit(repl: ReplState, note: str) -> bool:
     """Returns whether a commit was made. `note` is a hint for the message."""
     root = repl.project.root
     git = await in_thread(reader_for, repl)
@@ -61,14 +58,14 @@ async def commit(repl: Repl, note: str) -> bool:
     return True
 
 
-def reader_for(repl: Repl) -> Reader:
+def reader_for(repl: ReplState) -> Reader:
     """Raises ConfigError outside a repository."""
     if not head_of(repl.project.root):
         raise ConfigError("this folder is in no git repository; `!git init` makes one")
     return Reader(repl.project.root)
 
 
-def committable(repl: Repl, git: Reader) -> list[Uncommitted]:
+def committable(repl: ReplState, git: Reader) -> list[Uncommitted]:
     """What is not committed, less the untracked secrets, packages and caches that git was not told to ignore."""
     policy = repl.project.policy
 
@@ -79,7 +76,7 @@ def committable(repl: Repl, git: Reader) -> list[Uncommitted]:
     return [each for each in git.uncommitted(every_file=True) if not (each.is_untracked and is_stray(each.path))]
 
 
-async def _chosen(repl: Repl, git: Reader, everything: list[Uncommitted]) -> tuple[list[Uncommitted], bool]:
+async def _chosen(repl: ReplState, git: Reader, everything: list[Uncommitted]) -> tuple[list[Uncommitted], bool]:
     """The files to commit, and whether as they are staged. The user is asked if some of the work may be theirs."""
     if conflicts := [each.path for each in everything if each.is_conflict]:
         raise ConfigError(f"{one_line(', '.join(conflicts))} is in conflict; resolve it and `!git add` it first")
@@ -101,7 +98,7 @@ async def _chosen(repl: Repl, git: Reader, everything: list[Uncommitted]) -> tup
     return scopes[key][1] if key in scopes else [], key == "s"
 
 
-def _changed_by_the_conversation(repl: Repl) -> set[str]:
+def _changed_by_the_conversation(repl: ReplState) -> set[str]:
     """The results cover what compaction has dropped, and the undo store what was done before a restart."""
     paths = {path for result in repl.results for path in result.changed_files}
     history = repl.project.workspace.writer.history
@@ -112,7 +109,7 @@ def _changed_by_the_conversation(repl: Repl) -> set[str]:
     return paths
 
 
-def _describe(repl: Repl, files: Sequence[Uncommitted], check: Check | None, hooks: Sequence[str]) -> None:
+def _describe(repl: ReplState, files: Sequence[Uncommitted], check: Check | None, hooks: Sequence[str]) -> None:
     _list(repl, files)
     warnings = [f"{each.path} may hold secrets." for each in files if repl.project.policy.is_secret(each.path)]
     if not check:
@@ -125,7 +122,7 @@ def _describe(repl: Repl, files: Sequence[Uncommitted], check: Check | None, hoo
         repl.printer.say(warning, lead=Text("! ", "yellow"))
 
 
-def _list(repl: Repl, files: Sequence[Uncommitted]) -> None:
+def _list(repl: ReplState, files: Sequence[Uncommitted]) -> None:
     for each in files[:MOST_LISTED]:
         repl.printer.say(one_line(each.path, 300), lead=Text(f"  {each.code} ", "cyan"))
     if files[MOST_LISTED:]:

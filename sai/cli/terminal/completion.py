@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from heapq import nsmallest
+from typing import override
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
@@ -18,6 +19,7 @@ class DraftCompleter(Completer):
         self._commands = commands
         self._files = cache(list_files)
 
+    @override
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         """The commands or paths that fit the word before the cursor. A path that starts a name ranks first."""
         typed = document.text_before_cursor

@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.document import Document
@@ -86,6 +86,7 @@ class _Viewer(Lexer):
         self.app.ttimeoutlen = self.app.timeoutlen = 0.05
         self._turn_to(len(details) - 1)
 
+    @override
     def lex_document(self, document: Document) -> Callable[[int], StyleAndTextTuples]:
         styles = _DIFF_STYLES if self._details[self._at].is_diff else {}
         return lambda number: [(styles.get(document.lines[number][:1], ""), document.lines[number])]

@@ -6,19 +6,16 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from sai.cli.terminal.repl_state import ReplState
 from sai.core.decoding import read_text
 from sai.core.errors import SaiError
 from sai.core.events import Check, Notice, Result
 from sai.core.messages import Message, Prompt
 from sai.core.text import head_and_tail, one_line, paragraphs, printable
 from sai.core.threads import in_thread
-
-if TYPE_CHECKING:
-    from sai.cli.terminal.repl import Repl
 
 MOST_CHARACTERS = 80_000
 MOST_TESTS = 5
@@ -40,14 +37,14 @@ def proof_in_words(check: Check | None) -> str:
     return "\n".join(lines)
 
 
-def requests_in(repl: Repl) -> str:
+def requests_in(repl: ReplState) -> str:
     """The user's latest words, which say why the work was done."""
     requests = [one_line(each.request, 500) for each in repl.agent.history if each.request][-5:]
     return "\n- ".join(["What the user asked for lately, not all of which need be in this change:", *requests])
 
 
 async def agreed_text(
-    repl: Repl, task: str, material: str, proof: str, question: str, answers: Mapping[str, str]
+    repl: ReplState, task: str, material: str, proof: str, question: str, answers: Mapping[str, str]
 ) -> tuple[str, str]:
     """The user's answer, and the text as it then stood. They may first edit it, or have it written again."""
     window = (await repl.agent.llm.describe()).window
@@ -70,7 +67,7 @@ async def agreed_text(
             return key, text
 
 
-async def _draft(repl: Repl, messages: list[Message]) -> str:
+async def _draft(repl: ReplState, messages: list[Message]) -> str:
     with repl.transcript.working():
         repl.transcript.show(Notice("progress", "writing the message"))
         reply = await repl.agent.llm.complete(Prompt("", messages))
@@ -81,7 +78,7 @@ async def _draft(repl: Repl, messages: list[Message]) -> str:
     return printable(text)
 
 
-async def _edited(repl: Repl, text: str) -> str:
+async def _edited(repl: ReplState, text: str) -> str:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "COMMIT_EDITMSG")

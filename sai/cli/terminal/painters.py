@@ -1,7 +1,7 @@
 """Putting a frame on the terminal: finished text once, then the part that is still changing."""
 
 import os
-from typing import Any, TextIO, cast
+from typing import Any, TextIO, cast, override
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.output import ColorDepth, DummyOutput, Output
@@ -14,6 +14,7 @@ _BEGIN_FRAME, _END_FRAME = "\x1b[?2026h", "\x1b[?2026l"
 class _HeldOutput(Vt100_Output):
     held = False
 
+    @override
     def flush(self) -> None:
         if self.held:
             return
@@ -23,6 +24,7 @@ class _HeldOutput(Vt100_Output):
             with open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), self.fileno())
 
+    @override
     def erase_down(self) -> None:
         """From the second column: tmux copies a screen that is erased from its corner into the scrollback."""
         self.write_raw("\r\x1b[K\x1b[C\x1b[J\r")
@@ -60,12 +62,14 @@ class DumbPainter(Painter):
         self.output = DummyOutput()
         self._shown = ""
 
+    @override
     def begin(self, app: Application[Any], finished: str) -> None:
         """Print the `finished` text in place of the line being typed."""
         if finished:
             self._erase()
             self.terminal.write_raw(finished)
 
+    @override
     def end(self, line: str) -> None:
         """Show as much of the end of `line` as fits on one row."""
         room = self.terminal.get_size().columns - 1

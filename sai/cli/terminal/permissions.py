@@ -3,17 +3,15 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rich.text import Text
 
 from sai.cli.terminal.modes import LABELS, mode_of
+from sai.cli.terminal.repl_state import ReplState
 from sai.core import grants
 from sai.core.errors import ConfigError
 from sai.git.repository import main_checkout
-
-if TYPE_CHECKING:
-    from sai.cli.terminal.repl import Repl
 
 _USAGE = "/permissions remove NUMBER, /permissions allow COMMAND or /permissions tool NAME"
 _KEPT, _NOW, _RULE = "kept for this project", "this conversation", "from settings or flags"
@@ -25,7 +23,7 @@ class _Permission(NamedTuple):
     remove: Callable[[], object]
 
 
-async def permissions(repl: Repl, words: str) -> None:
+async def permissions(repl: ReplState, words: str) -> None:
     """List them, add one, or take one away."""
     verb, _, rest = words.partition(" ")
     if verb == "remove":
@@ -46,7 +44,7 @@ async def permissions(repl: Repl, words: str) -> None:
     repl.printer.say(_USAGE if found else f"Nothing else is allowed. {_USAGE}", "dim")
 
 
-def _remove(repl: Repl, number: str) -> None:
+def _remove(repl: ReplState, number: str) -> None:
     numbered = {str(count): each for count, each in enumerate(_permissions(repl), 1)}
     if number not in numbered:
         raise ConfigError("give the number that /permissions shows")
@@ -57,7 +55,7 @@ def _remove(repl: Repl, number: str) -> None:
     repl.printer.say(f"Removed: {numbered[number].what}.{until}")
 
 
-def _permissions(repl: Repl) -> Iterator[_Permission]:
+def _permissions(repl: ReplState) -> Iterator[_Permission]:
     agent, policy = repl.agent, repl.project.policy
     rights, home = agent.rights, main_checkout(policy.root)
     kept, remembered = grants.kept_answers(home), grants.remembered(policy.root)

@@ -2,12 +2,12 @@
 
 import re
 import tempfile
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from sai.cli.terminal.committing import commit, committable, reader_for
 from sai.cli.terminal.drafting import agreed_text, proof_in_words, requests_in
+from sai.cli.terminal.repl_state import ReplState
 from sai.cli.terminal.shell import run_as_user
 from sai.core.errors import ConfigError, SaiError
 from sai.core.generated import is_generated
@@ -20,9 +20,6 @@ from sai.git.head import head_of
 from sai.git.remotes import Destination, destination, free_branch
 from sai.git.state import Reader
 
-if TYPE_CHECKING:
-    from sai.cli.terminal.repl import Repl
-
 _TASK = (
     "Write a pull request for these commits: a title of at most 72 characters on the first line, a blank line, then a"
     " short description in Markdown of what changes and why. Follow the template, if there is one."
@@ -30,7 +27,7 @@ _TASK = (
 _TEMPLATE = re.compile(r"(?i)(\.github/|docs/)?pull_request_template\.md")
 
 
-async def pull_request(repl: Repl, words: str) -> None:
+async def pull_request(repl: ReplState, words: str) -> None:
     """`words` are a hint for the text, after an optional `--base BRANCH`."""
     root, given = repl.project.root, re.match(r"--base[ =](\S+)\s*", words)
     git = await in_thread(reader_for, repl)
@@ -67,7 +64,7 @@ async def pull_request(repl: Repl, words: str) -> None:
         await _run(repl, "gh pr create", [gh, "pr", "create", *options], f"{branch} is pushed, but ")
 
 
-def _material(repl: Repl, git: Reader, target: Destination) -> str:
+def _material(repl: ReplState, git: Reader, target: Destination) -> str:
     log = git.run("log", "--reverse", "--format=%B", f"{target.base_ref}..HEAD", "--")
     if not log.strip():
         raise ConfigError(f"{target.base} already has every commit here, so there is nothing to propose")
@@ -82,7 +79,7 @@ def _material(repl: Repl, git: Reader, target: Destination) -> str:
     return paragraphs(form, f"The commits:\n{log}", "\n".join(["Files:", *paths[:300]]), diff)
 
 
-async def _describe(repl: Repl, git: Reader, target: Destination) -> None:
+async def _describe(repl: ReplState, git: Reader, target: Destination) -> None:
     log = await in_thread(git.run, "log", "--format=%h %s", f"{target.base_ref}..HEAD", "--")
     lines = log.strip().split("\n")
     source = target.branch or "a new branch, named after the title"
@@ -93,7 +90,7 @@ async def _describe(repl: Repl, git: Reader, target: Destination) -> None:
         repl.printer.say("git will run your pre-push hook, outside the sandbox.", lead=Text("! ", "yellow"))
 
 
-async def _run(repl: Repl, name: str, command: list[str], so_far: str = "") -> None:
+async def _run(repl: ReplState, name: str, command: list[str], so_far: str = "") -> None:
     # What a remote or a credential helper prints is for the user alone.
     if await run_as_user(command, repl.project.root, repl.screen, name, lambda _: None):
         raise SaiError(f"{so_far}`{name}` failed, for the reason above")

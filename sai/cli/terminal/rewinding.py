@@ -1,10 +1,10 @@
 """`/rewind` and `/fork`. Each goes on in a new session, so the one that is left stays whole."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from sai.cli.terminal.repl_state import ReplState
 from sai.context.conversation import Conversation
 from sai.core.errors import ConfigError
 from sai.core.messages import Message
@@ -12,14 +12,11 @@ from sai.core.text import one_line
 from sai.core.threads import in_thread
 from sai.sessions.store import new_session_name
 
-if TYPE_CHECKING:
-    from sai.cli.terminal.repl import Repl
-
 LISTED = 15
 _PARTS = {"b": "both", "c": "conversation", "f": "files", "n": "nothing"}
 
 
-async def fork(repl: Repl, _: str) -> None:
+async def fork(repl: ReplState, _: str) -> None:
     """Go on in a copy of the conversation."""
     if not repl.agent.history:
         raise ConfigError("there is no conversation to fork yet")
@@ -27,7 +24,7 @@ async def fork(repl: Repl, _: str) -> None:
     repl.printer.say(f"This is now a fork; the files are shared. `/resume {left}` goes back to the original.")
 
 
-async def rewind(repl: Repl, number: str) -> None:
+async def rewind(repl: ReplState, number: str) -> None:
     """Go back to just before an earlier request."""
     history = repl.agent.history
     starts = [at for at, message in enumerate(history) if message.request is not None]
@@ -56,7 +53,7 @@ async def rewind(repl: Repl, number: str) -> None:
     repl.screen.keyboard.give_back(history[start].request or "")
 
 
-async def _take_back_files(repl: Repl, messages: Sequence[Message]) -> list[str]:
+async def _take_back_files(repl: ReplState, messages: Sequence[Message]) -> list[str]:
     """Latest first, and only this conversation's: another may have worked in the folder meanwhile."""
     accounts = []
     for message in reversed(messages):
@@ -70,7 +67,7 @@ async def _take_back_files(repl: Repl, messages: Sequence[Message]) -> list[str]
     return accounts
 
 
-def _go_on_with(repl: Repl, messages: Sequence[Message]) -> str | None:
+def _go_on_with(repl: ReplState, messages: Sequence[Message]) -> str | None:
     """Returns the name of the session that is left. Rights, jobs and servers stay as they are."""
     agent = repl.agent
     left = agent.conversation.name

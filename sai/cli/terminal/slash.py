@@ -4,13 +4,14 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rich.text import Text
 
 from sai.cli.terminal import checking, clipboard, committing, modes, permissions, pull_requests, rewinding
 from sai.cli.terminal.diffs import folded, parse, print_diff
 from sai.cli.terminal.printer import plain
+from sai.cli.terminal.repl_state import ReplState
 from sai.config.models import llm_from
 from sai.core.errors import ConfigError
 from sai.core.events import Event
@@ -21,9 +22,6 @@ from sai.sessions.catalog import find_session, list_sessions
 from sai.sessions.store import FileStore, new_session_name
 from sai.tools.git_diff import working_diff
 from sai.workflows.plan import Plan
-
-if TYPE_CHECKING:
-    from sai.cli.terminal.repl import Repl
 
 LISTED_SESSIONS = 15
 DIFF_LINES = 5000
@@ -49,21 +47,21 @@ _INIT = (
 class Command(NamedTuple):
     """A built-in command. `usage` shows its arguments, and is empty if it takes none."""
 
-    run: Callable[[Repl, str], Awaitable[object]]
+    run: Callable[[ReplState, str], Awaitable[object]]
     purpose: str
     usage: str = ""
     looks: bool = False
     """Without arguments it changes nothing in the conversation or the project, so it need not wait for a request."""
 
 
-async def _help(repl: Repl, _: str) -> None:
+async def _help(repl: ReplState, _: str) -> None:
     own = [(f"/{name}", each.description) for name, each in repl.own_commands.items() if name not in COMMANDS]
     built_in = [(f"/{name} {each.usage}", each.purpose) for name, each in COMMANDS.items()]
     prompts = [(f"/{name} {each.usage}", each.description) for name, each in repl.mcp_prompts.items()]
     _table(repl, [*built_in, *own, *prompts, ("", ""), *KEYS.items()])
 
 
-async def _agent(repl: Repl, name: str) -> None:
+async def _agent(repl: ReplState, name: str) -> None:
     agent = repl.agent
     if name:
         agent.choose(None if name.lower() == "auto" else name)
@@ -73,7 +71,7 @@ async def _agent(repl: Repl, name: str) -> None:
     repl.printer.say(f"Requests go to {agent.pinned.name if agent.pinned else 'the specialist that suits them'}.")
 
 
-async def _model(repl: Repl, name: str) -> None:
+async def _model(repl: ReplState, name: str) -> None:
     if name:
         old, repl.agent.llm = repl.agent.llm, await in_thread(llm_from, repl.agent.settings, name)
         repl.window = None
@@ -81,13 +79,13 @@ async def _model(repl: Repl, name: str) -> None:
     repl.printer.say(f"The model is {repl.agent.llm.name}.")
 
 
-async def _plan(repl: Repl, prompt: str) -> None:
+async def _plan(repl: ReplState, prompt: str) -> None:
     if not prompt:
         raise ConfigError("say what to plan, as in: /plan move the settings to TOML")
     await repl.request(Plan(repl.agent).arun(prompt, images=repl.pictures.in_text(prompt)))
 
 
-async def _doc(repl: Repl, words: str) -> None:
+async def _doc(repl: ReplState, words: str) -> None:
     documents, (verb, _, rest) = repl.agent.documents, words.partition(" ")
     change, path = (documents.remove, rest) if verb == "remove" and rest else (documents.add, words)
     if path:
@@ -95,7 +93,7 @@ async def _doc(repl: Repl, words: str) -> None:
     repl.printer.say(str(documents.status()))
 
 
-async def _diff(repl: Repl, _: str) -> None:
+async def _diff(repl: ReplState, _: str) -> None:
     title, diff = "Not yet committed:", await working_diff(repl.project.sandbox)
     if not diff.strip() and not repl.undone:
         changes = repl.project.workspace.changes()
@@ -105,19 +103,19 @@ async def _diff(repl: Repl, _: str) -> None:
     print_diff(repl.printer, folded(parse(diff), repl.project.root), DIFF_LINES)
 
 
-async def _undo(repl: Repl, _: str) -> None:
+async def _undo(repl: ReplState, _: str) -> None:
     report = await in_thread(repl.agent.undo)
     repl.undone = repl.undone or bool(report)
     repl.printer.say(str(report))
 
 
-async def _redo(repl: Repl, _: str) -> None:
+async def _redo(repl: ReplState, _: str) -> None:
     report = await in_thread(repl.agent.redo)
     repl.undone = repl.undone and not report
     repl.printer.say(str(report))
 
 
-async def _compact(repl: Repl, _: str) -> None:
+async def _compact(repl: ReplState, _: str) -> None:
     said = []
 
     async def show(event: Event) -> None:
@@ -134,12 +132,12 @@ async def _compact(repl: Repl, _: str) -> None:
         repl.printer.say("There is nothing to compact.")
 
 
-async def _clear(repl: Repl, _: str) -> None:
+async def _clear(repl: ReplState, _: str) -> None:
     repl.switch_to(new_session_name())
     repl.printer.say("This is a new conversation; /resume lists the earlier ones.")
 
 
-async def _resume(repl: Repl, which: str) -> None:
+async def _resume(repl: ReplState, which: str) -> None:
     store = FileStore()
     found = await in_thread(lambda: list_sessions(store, str(repl.project.root), limit=LISTED_SESSIONS))
     numbered = {str(number): info for number, info in enumerate(found, 1)}
@@ -153,7 +151,7 @@ async def _resume(repl: Repl, which: str) -> None:
     repl.printer.say("/resume NUMBER goes back to one." if found else "This folder has no saved conversation.")
 
 
-async def _status(repl: Repl, _: str) -> None:
+async def _status(repl: ReplState, _: str) -> None:
     agent, sandbox = repl.agent, repl.project.sandbox
     usage = Usage(*map(sum, zip(*(result.usage for result in repl.results), strict=True)))
     window, check = (await agent.llm.describe()).window, agent.settings.check
@@ -173,7 +171,7 @@ async def _status(repl: Repl, _: str) -> None:
     _table(repl, rows.items())
 
 
-async def _init(repl: Repl, _: str) -> None:
+async def _init(repl: ReplState, _: str) -> None:
     agent, pinned = repl.agent, repl.agent.pinned
     agent.choose("coder")
     try:
@@ -182,7 +180,7 @@ async def _init(repl: Repl, _: str) -> None:
         agent.pinned = pinned
 
 
-async def _copy(repl: Repl, _: str) -> None:
+async def _copy(repl: ReplState, _: str) -> None:
     replies = (each for each in reversed(repl.agent.history) if each.role == "assistant" and not each.calls)
     answer = next((each.content for each in replies if each.content.strip()), "")
     if not answer:
@@ -190,11 +188,11 @@ async def _copy(repl: Repl, _: str) -> None:
     repl.printer.say(await clipboard.copy(printable(answer), repl.screen, repl.project.root))
 
 
-async def _exit(repl: Repl, _: str) -> None:
+async def _exit(repl: ReplState, _: str) -> None:
     repl.screen.keyboard.on_quit()
 
 
-def _table(repl: Repl, rows: Iterable[tuple[str, str]]) -> None:
+def _table(repl: ReplState, rows: Iterable[tuple[str, str]]) -> None:
     rows = list(rows)
     width = min(max(len(name) for name, _ in rows), 20)
     for name, text in rows:

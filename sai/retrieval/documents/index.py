@@ -45,6 +45,8 @@ class Entry(NamedTuple):
 
 
 class Chunk(NamedTuple):
+    """A passage, and where it starts. `page` is None in a file without pages."""
+
     page: int | None
     line: int
     text: str
@@ -52,6 +54,7 @@ class Chunk(NamedTuple):
 
 @contextmanager
 def open_index() -> Iterator[Index]:
+    """The index, which is made if there is none. A database error comes out with its remedy."""
     path = cache_folder("documents") / f"index-v{VERSION}.sqlite"
     try:
         with closing(sqlite3.connect(path, timeout=60, check_same_thread=False)) as database:
@@ -62,18 +65,23 @@ def open_index() -> Iterator[Index]:
 
 
 def file_of(chunk: int) -> int:
+    """A chunk's id holds its file's id in the upper bits."""
     return chunk >> 32
 
 
 def chunks_of(entry: Entry) -> range:
+    """The ids of all of a file's chunks."""
     return range(entry.id << 32, (entry.id << 32) + entry.chunks)
 
 
 class Index:
+    """The queries, on one open connection."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
 
     def entries(self, chunking: str) -> dict[Path, Entry]:
+        """The files that were indexed with this way of cutting chunks."""
         query = "SELECT path, id, stamp, pages, scanned, chunks FROM files WHERE chunking = ?"
         return {Path(os.fsdecode(path)): Entry(*rest) for path, *rest in self.database.execute(query, [chunking])}
 
@@ -91,6 +99,7 @@ class Index:
         return entry
 
     def forget_deleted(self) -> None:
+        """Drop the files that are no longer on disk, with their chunks."""
         with self.database as database:
             for file, path in database.execute("SELECT id, path FROM files").fetchall():
                 if not os.path.exists(path):
@@ -98,6 +107,7 @@ class Index:
                     self._empty(file)
 
     def read(self, ids: Iterable[int]) -> dict[int, Chunk]:
+        """The chunks with these ids. One that is gone is left out."""
         query = "SELECT page, line, text FROM chunks WHERE rowid = ?"
         return {at: Chunk(*row) for at in ids for row in self.database.execute(query, [at])}
 
@@ -117,6 +127,7 @@ class Index:
         return [at for (at,) in run(ranked, [" OR ".join(kept)])] if kept else []
 
     def store_vectors(self, model: str, ids: Sequence[int], vectors: Sequence[Sequence[float]]) -> None:
+        """Keep each chunk's embedding, and its signs for a quick first search."""
         rows = (
             (at, model, f"{_signs(vector):x}", _unit(vector).tobytes()) for at, vector in zip(ids, vectors, strict=True)
         )

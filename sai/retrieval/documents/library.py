@@ -34,6 +34,7 @@ class Passage(NamedTuple):
 
     @property
     def citation(self) -> str:
+        """As in `manual.pdf, page 3`."""
         return f"{self.name}, page {self.page}" if self.page else f"{self.name}, line {self.line}"
 
 
@@ -107,6 +108,7 @@ class Documents:
         self._view = None
 
     def status(self) -> Status:
+        """What has been indexed so far. It indexes nothing."""
         view = self._view or _View({}, {}, {})
         pages = sum(entry.pages for entry in view.entries.values())
         passages = sum(entry.chunks for entry in view.entries.values())

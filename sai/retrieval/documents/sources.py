@@ -30,6 +30,7 @@ class Page(NamedTuple):
 
 
 def check_source(path: Path) -> None:
+    """Raise `ConfigError` unless this is a folder, or a document that sai can read."""
     if not path.exists():
         raise ConfigError(f"the document {path} does not exist; check its path")
     if not path.is_dir() and not (path.is_file() and _is_document(Path(path.name), (*SUFFIXES, ""))):
@@ -56,6 +57,7 @@ def files_in(source: Path) -> list[Path]:
 
 
 def pages_of(path: Path) -> Iterator[Page]:
+    """The text of each page. A file that is not a PDF is one page."""
     if path.stat().st_size > MAX_MEGABYTES << 20:
         raise SaiError(f"{path} is larger than {MAX_MEGABYTES} MB; split it")
     if path.suffix.lower() == ".pdf":

@@ -12,6 +12,7 @@ MAX_CAPTURED = 1500
 
 
 def pytest_configure(config: Any) -> None:
+    """Start recording, unless this is a pytest that a test has started."""
     if not is_outermost():
         return
     # A run that stops at an old failure would hide a new one.
@@ -26,6 +27,8 @@ def pytest_configure(config: Any) -> None:
 
 
 class Recorder:
+    """The hooks that leave out unwanted tests, and write down each outcome."""
+
     def __init__(self, root: str) -> None:
         self.root = root
         self.wanted = wanted_names()
@@ -43,18 +46,22 @@ class Recorder:
         return None if lies_in(path, self.places) else CollectReport(collector.nodeid, "passed", None, [])
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        """Keep only the tests that sai asked for by name."""
         if self.wanted:
             items[:] = [item for item in items if _name(item.nodeid) in self.wanted]
 
     def pytest_collectreport(self, report: Any) -> None:
+        """Record a file that cannot be loaded."""
         if report.failed:
             file = os.path.join(self.root, report.nodeid.partition("::")[0])
             self.record.add("unloaded", file, "", "", report.longreprtext)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
+        """Until its outcome follows, a test counts as unfinished. That shows which one hung."""
         self._add("unfinished", nodeid)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        """Record a failure in any phase, a skip, or a pass of the test itself."""
         if report.failed:
             captured = [f"{title}:\n{text[-MAX_CAPTURED:]}" for title, text in report.sections]
             self._add("failed", report.nodeid, "\n".join([report.longreprtext, *captured]))

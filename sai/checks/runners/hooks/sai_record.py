@@ -20,6 +20,7 @@ class Record:
         _leave_environment()
 
     def add(self, status: str, file: str, title: str, name: str = "", message: str = "") -> None:
+        """Write one outcome as a line of JSON. A long message loses its middle."""
         if len(message) > MAX_MESSAGE:
             message = message[: MAX_MESSAGE // 2] + "\n[...]\n" + message[-MAX_MESSAGE // 2 :]
         line = dumps({"status": status, "file": file, "title": title, "name": name, "message": message})

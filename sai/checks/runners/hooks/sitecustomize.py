@@ -14,6 +14,7 @@ class Watcher:
 
     @staticmethod
     def find_spec(name: str, path: list[str] | None = None, target: object = None) -> ModuleSpec | None:
+        """Notice the import of a runner. Every other module is left to the usual finders."""
         if name == "_pytest" and "SAI_RESULTS" in os.environ:
             os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, [os.environ.get("PYTEST_PLUGINS"), "sai_pytest"]))
         spec = PathFinder.find_spec(name, path) if name == "unittest.runner" else None
