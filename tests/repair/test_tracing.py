@@ -23,7 +23,7 @@ DISPATCHED = {
         "def test_negative():\n    assert apply(170, -1) == 0\n"
     ),
 }
-CHECK = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=src {sys.executable} -m pytest"
+CHECK = f"PYTHONPATH=src {sys.executable} -m pytest"
 
 
 def traced(events):
