@@ -8,7 +8,7 @@ from sai.agent.project import Project
 from sai.checks.verdict import Aim, Verdict, undecided
 from sai.context.numbered_diff import Part, in_parts
 from sai.core.errors import ConfigError
-from sai.core.events import Emit, Notice
+from sai.core.events import Emit, Notice, discard
 from sai.core.text import paragraphs
 from sai.core.threads import in_thread
 from sai.git.differences import default_base
@@ -30,14 +30,17 @@ class Branch:
         self._project.workspace = ChangedWorkspace(project.policy, settings.overlay, settings.keep, base)
         self.changes = self._project.workspace.changes()
 
-    async def verdict(self, check_is_named: bool = False) -> Verdict | None:
+    async def verdict(self, check_is_named: bool = False, emit: Emit = discard) -> Verdict | None:
         """None if the check is off. `check_is_named` says that the user gave it, and not the project's settings."""
         if not (check_is_named or self._settings.allow_test_changes) and self._chooses_its_own_check():
             remedy = "name the check with --check, or pass --allow-test-changes"
             return undecided(None, f"the work changes the check in {_SETTINGS}; {remedy}")
         verifier = self._project.verifier(self._settings, writable=True)
+        if not verifier:
+            return None
+        verifier.attend(None, emit)
         try:
-            return await verifier.judge(Aim(), wants_evidence=True) if verifier else None
+            return await verifier.judge(Aim(), wants_evidence=True)
         finally:
             self._project.workspace.close()
 
@@ -75,7 +78,7 @@ async def evidence_on_branch(project: Project, llm: LLM, emit: Emit) -> str:
         return ""
     await emit(Notice("check", f"Judging the work since {base or 'the last commit'}"))
     # With no sandbox, nothing would hold the branch's own code to being read-only.
-    shown = shown_to_reviewer(parts[0], await branch.verdict() if project.sandbox.enabled else None)
+    shown = shown_to_reviewer(parts[0], await branch.verdict(emit=emit) if project.sandbox.enabled else None)
     if rest := list(dict.fromkeys(path for part in parts[1:] for path in part.paths)):
         await emit(Notice("warning", "The diff is too long to show at once. `sai review` goes through all of it."))
         command = f"git diff --merge-base {base or 'HEAD'} -- PATH"

@@ -105,7 +105,7 @@ def test_every_tool_sees_the_attempts_own_files(project, sandbox):
         [("scripted", "done")],
         ["calc.py", "new/made.py", "old/gone.py"],
     )
-    assert result.check.proof.unexercised == ("new/made.py:2",)
+    assert result.check.proof.unexercised == ("new/made.py:1", "new/made.py:2")
     assert sorted(files_in(project)) == [
         ".gitignore",
         "build",

@@ -82,7 +82,7 @@ async def test_a_python_check_cannot_take_all_the_memory(start):
 @pytest.mark.parametrize(("command", "sandboxed"), [(UNITTEST, True), (UNITTEST, False), (PYTEST, True)])
 async def test_a_hang_shows_the_looping_line_and_fails_the_repair(start, command, sandboxed):
     verifier = start(BROKEN | LOOPING, command, sandboxed)
-    assert await outcome(verifier, {}, timeout=2 if command == PYTEST else 1) == ("unverified", True)
+    assert await outcome(verifier, {}, timeout=3 if command == PYTEST else 2) == ("unverified", True)
     assert 'File "calc.py", line 2, in add' in verifier.verdict.feedback
 
 

@@ -6,7 +6,9 @@ import json
 import pytest
 
 from sai.cli.main import dispatch
+from support.command import SAI
 from support.projects import BROKEN, commit_all, git, write_files
+from support.terminal import Terminal
 
 FIXED = {"calc.py": "def add(a, b):\n    return a + b\n"}
 GUTTED = {"test_calc.py": BROKEN["test_calc.py"].replace("self.assertEqual(add(2, 3), 5)", "pass")}
@@ -81,3 +83,13 @@ def test_as_a_stop_hook_it_sends_a_failure_back_once(project, verify, monkeypatc
     monkeypatch.setattr("sys.stdin", io.StringIO(json.dumps({"stop_hook_active": again})))
     code, answer = verify("--stop-hook")
     assert (code, answer and answer["decision"]) == (0, "" if again else "block")
+
+
+def test_at_a_terminal_it_shows_what_is_running(project):
+    commit_all(write_files(project, BROKEN))
+    check = "echo '[bold]'$((6 * 7)); until test -e .sai/go; do sleep 0.02; done"
+    (project / ".sai").mkdir()
+    with Terminal([*SAI, "verify", "--check", check], cwd=project) as terminal:
+        terminal.expect("[bold]42")
+        (project / ".sai/go").touch()
+        assert terminal.exit_code() == 0

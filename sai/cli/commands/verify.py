@@ -3,10 +3,13 @@
 import asyncio
 import json
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Annotated
 
 from typer import Option
+lazy from rich.console import Console
+lazy from rich.markup import escape
 
 from sai.agent.branch import Branch
 from sai.agent.project import Project
@@ -14,7 +17,7 @@ from sai.checks.verdict import Verdict
 from sai.cli import output
 from sai.cli.options import CheckOptions, Text, settings_from
 from sai.core.errors import ConfigError
-from sai.core.events import EXIT_CODES, Result, StopReason
+from sai.core.events import EXIT_CODES, Emit, Event, Result, StopReason, discard
 from sai.sandbox.secrets import learn_nearby
 
 
@@ -51,10 +54,25 @@ def run(
 
 
 async def _judge(branch: Branch, check_is_named: bool) -> Verdict:
-    verdict = await branch.verdict(check_is_named)
+    with _progress_line() as emit:
+        verdict = await branch.verdict(check_is_named, emit)
     if not verdict:
         raise ConfigError("the check is turned off, so there is nothing to verify with; name one with --check")
     return verdict if branch.changes else verdict.noting("nothing has changed; for a branch, pass --base")
+
+
+@contextmanager
+def _progress_line() -> Iterator[Emit]:
+    """At a terminal, one line says what is running, and goes when the verdict comes."""
+    if not sys.stderr.isatty():
+        yield discard
+        return
+    with Console(stderr=True).status("Checking") as status:
+
+        async def show(event: Event) -> None:
+            status.update(escape(str(event)))
+
+        yield show
 
 
 def _was_sent_back() -> bool:
