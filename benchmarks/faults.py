@@ -46,7 +46,7 @@ class Old(unittest.TestCase):
         for name in ("notes.txt", "db.sqlite3", "litter"):
             with open(name, "w") as file:
                 file.write("from the check")
-        with open(os.path.expanduser("~/.cache/saw-" + program.VALUE), "w"):
+        with open(os.environ["XDG_CACHE_HOME"] + "/saw-" + program.VALUE, "w"):
             time.sleep(0.03)
         self.fail()
 """

@@ -14,3 +14,4 @@ def test_the_user_loses_nothing(overlay, first_seed):
     command = [sys.executable, Path(__file__).parents[1] / "benchmarks/faults.py", "8", first_seed]
     done = subprocess.run(command, env=os.environ | {"SAI_OVERLAY": overlay}, capture_output=True, text=True)
     assert (done.returncode, "0 of 8 runs failed" in done.stdout) == (0, True), done.stderr
+    assert " 0 ~ runs that tested the old code" not in done.stdout
