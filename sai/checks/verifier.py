@@ -70,8 +70,9 @@ class Verifier:
 
     @property
     def command(self) -> str | None:
-        """The same, as one line."""
-        return "; ".join(map(str, self.suites)) or None
+        """The same, as one line that a shell can run."""
+        suites = self.suites
+        return "; ".join(f"({suite})" if suite.folder and len(suites) > 1 else str(suite) for suite in suites) or None
 
     def attend(self, gate: Gate | None, emit: Emit) -> None:
         """Tell the user how far each run has come, and offer them what the sandbox has kept from one."""
