@@ -45,10 +45,7 @@ NPM = {"package.json": '{"scripts": {"test": "node --test"}}'}
         ({"build.gradle": "", "gradlew": ""}, "./gradlew --offline --no-daemon --continue cleanTest test"),
         (NPM | {"yarn.lock": ""}, "yarn test"),
         (BROKEN | {"Makefile": "test:\n\ttox\n"}, "python3 -m unittest"),
-        (
-            {"api/go.mod": "", "web/package.json": NPM["package.json"]},
-            "(cd api && go test ./...); (cd web && npm test)",
-        ),
+        ({"api/go.mod": "", "web/package.json": NPM["package.json"]}, "cd api && go test ./...; cd web && npm test"),
         ({"Makefile": "all:\r\n\ttrue\r\nlint check : all\r\n"}, "make check"),
         ({"Makefile": "test := 1\n.PHONY: test\n"}, None),
     ],

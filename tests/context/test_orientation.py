@@ -40,6 +40,12 @@ def map_for(project, request):
     return Orientation(Workspace(Policy(project))).map_for(request).split("\n")[1:]
 
 
+def test_the_check_of_several_parts_is_one_line_that_a_shell_can_run(project):
+    write_files(project, {"api/go.mod": "", "web/package.json": '{"scripts": {"test": "node --test"}}'})
+    [first], _ = openings(project, "why?")
+    assert "Check: (cd api && go test ./...); (cd web && npm test)\n" in first
+
+
 def test_the_facts_come_once_and_again_when_they_change_and_a_question_stays_small(project):
     commit_all(write_files(project, BROKEN))
     (first, second, third), request = openings(project, *["why?"] * 3, between=(project / "new.py").touch)
