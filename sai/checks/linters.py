@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from sai.checks.files import Files, join, upwards
@@ -15,6 +16,7 @@ from sai.checks.runners.packages import manager_of, package_in, scripts_of
 from sai.checks.runners.python import venv_of
 from sai.code.languages import GO, JAVASCRIPT, JVM, PYTHON, RUST, C, suffix_of
 from sai.code.test_files import is_test_path
+lazy from sai.sandbox.neighbours import workspace_of
 
 _TYPE_SCRIPTS = ("typecheck", "type-check", "check-types", "check:types", "check:type", "test:types", "types", "tsc")
 _LINT_SCRIPTS = ("lint", "check:lint", "test:lint", "eslint")
@@ -144,10 +146,11 @@ def _node_tool(name: str, config: str, scripts: Sequence[str], arguments: str) -
         above = list(upwards(folder))
         if any(script in scripts_of(package_in(files, each)) for each in above for script in scripts):
             return None
-        programs = (join(each, "node_modules/.bin", name) for each in above)
-        program = next((path for path in programs if files.has("", path)), None)
-        if program:
-            return f"{shlex.quote(posixpath.relpath(f'/{program}', f'/{folder}'))} {arguments}"
+        # The project may itself be a member of a workspace, whose root holds the tools.
+        places = [*(files.root / each for each in above), *map(Path, filter(None, [workspace_of(files.root)]))]
+        for program in (place / "node_modules/.bin" / name for place in places):
+            if program.is_file():
+                return f"{shlex.quote(posixpath.relpath(program, files.root / folder))} {arguments}"
         return f"{name} {arguments}" if shutil.which(name) else None
 
     return find

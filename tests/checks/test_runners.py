@@ -237,3 +237,12 @@ def test_a_new_type_error_fails_work_whose_tests_pass(project):
     }
     result = work(project, given, {"a.ts": "let a: string = 1;\n"})
     assert (ending(result), "TS2322" in result.check.failure) == ((3, "failed"), True)
+
+
+@pytest.mark.skipif(not NODE_MODULES.exists(), reason="needs `npm install` in tests/checks/tools")
+def test_a_member_of_a_workspace_is_checked_with_the_roots_compiler(project):
+    write_files(project, {"pnpm-workspace.yaml": "packages: [core]\n", "core/package.json": "{}"})
+    (project / "node_modules").symlink_to(NODE_MODULES)
+    given = {"tsconfig.json": json.dumps({"compilerOptions": {"types": []}}), "a.ts": "let a = 1;\n"}
+    result = work(project / "core", given, {"a.ts": "let a: string = 1;\n"})
+    assert (ending(result), "TS2322" in result.check.failure) == ((3, "failed"), True)
