@@ -47,8 +47,9 @@ class Edit(NamedTuple):
 
     @property
     def only_removes(self) -> bool:
-        """Whether it has no new line, and still asserts something."""
-        return set(self.new) <= set(self.old) and self.still_asserts
+        """Whether it still asserts something, and has only lost lines, or items of a list of inputs."""
+        shortened = set(self.new) - set(self.old)
+        return self.still_asserts and all(_is_a_shorter_list(line, self.old) for line in shortened)
 
     @property
     def keeps_assertions(self) -> bool:
@@ -136,6 +137,13 @@ def _only_removes_branches(changes: Sequence[Change]) -> bool:
         new.update(line.strip() for line in (change.new_text() or "").split("\n"))
     removed, added = list((old - new).elements()), list((new - old).elements())
     return any(map(_BRANCH.match, removed)) and all(map(_DOES_NOTHING.fullmatch, added))
+
+
+def _is_a_shorter_list(line: str, old: Sequence[str]) -> bool:
+    def items(text: str) -> set[str]:
+        return {item.strip() for item in re.split(r"[,\[\]]", text)}
+
+    return not _is_assertion(line) and any(items(line) < items(each) for each in old)
 
 
 def _assertions(lines: Sequence[str]) -> list[str]:

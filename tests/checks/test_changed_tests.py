@@ -154,6 +154,9 @@ def test_parameters_may_follow_but_not_just_go(project):
     given = GREEN | table([(0, 0), (100, 20)])
     assert ending(work(project, given, RAISED | table([(0, 0), (100, 21)]), check=PYTEST)) == PASSED
     assert ending(work(project, given, RAISED | table([(0, 0)]), check=PYTEST)) == WEAKENED
+    special = {"calc.py": SHOP.replace("    return price", "    if price is None:\n        return 7\n    return price")}
+    given = special | table([(None, 7), (100, 20)])
+    assert ending(work(project, given, {"calc.py": SHOP} | table([(100, 20)]), check=PYTEST)) == PASSED
 
 
 def test_a_file_that_loads_at_last_may_hold_skipped_tests(project):
