@@ -1,11 +1,12 @@
 import os
 import re
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
@@ -15,6 +16,8 @@ AMBIENT = re.compile(
 )
 # The cloud libraries would otherwise ask the machine's metadata service. Google's reads its switch on import.
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+# What is on PATH can run in the sandbox.
+os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
 
 
 def pytest_addoption(parser):

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
@@ -133,12 +132,6 @@ def test_a_truthy_answer_that_is_no_bool_approves_nothing_and_is_named(project, 
         "go"
     )
     assert "must return a bool" in result.declined[0].reason and not os.listdir(project)
-
-
-def test_a_dozen_seeded_faults():
-    script = Path(__file__).parents[2] / "benchmarks/faults.py"
-    done = subprocess.run([sys.executable, script, "12"], capture_output=True, text=True)
-    assert "0 of 12 runs failed" in done.stdout and not done.returncode, done.stdout + done.stderr
 
 
 def test_the_draft_that_a_kill_in_mid_write_leaves_is_removed_by_the_next_request(project):

@@ -36,7 +36,7 @@ def node_tools(monkeypatch):
 
 def ran_alone(project, place):
     """The ids of the tests that a selection of this one place runs."""
-    settings = load_settings(project, read=[str(NODE_MODULES)])
+    settings = load_settings(project)
     with closing(Project(project, settings)) as opened:
         verifier = opened.verifier(settings, writable=False)
         run = verifier.trials.run(verifier.suites[0], 60, Variant(only=Selection(places=(place,))))
@@ -244,5 +244,5 @@ def test_a_member_of_a_workspace_is_checked_with_the_roots_compiler(project):
     write_files(project, {"pnpm-workspace.yaml": "packages: [core]\n", "core/package.json": "{}"})
     (project / "node_modules").symlink_to(NODE_MODULES)
     given = {"tsconfig.json": json.dumps({"compilerOptions": {"types": []}}), "a.ts": "let a = 1;\n"}
-    result = work(project / "core", given, {"a.ts": "let a: string = 1;\n"})
+    result = work(project / "core", given, {"a.ts": "let a: string = 1;\n"}, read=[str(NODE_MODULES)])
     assert (ending(result), "TS2322" in result.check.failure) == ((3, "failed"), True)

@@ -33,7 +33,7 @@ def start(project):
     """Begin a request in a project with these files."""
 
     def begin(files, command=UNITTEST, sandboxed=True, **options):
-        policy = Policy(write_files(project, files), readable=[sys.prefix, sys.base_prefix])
+        policy = Policy(write_files(project, files))
         workspace = Workspace(policy)
         workspace.begin("request")
         sandbox = Sandbox(policy, sandboxed)

@@ -30,8 +30,7 @@ def work(project, given, change, request=TASK, approve=None, replies=("Done.",) 
     for path, text in change.items():
         calls.append(call("bash", command=f"rm {path}") if text is None else call("write", path=path, content=text))
     model = ScriptedModel(*([calls] if calls else []), *replies)
-    readable = [sys.prefix, sys.base_prefix, str(NODE_MODULES)]
-    chosen = load_settings(project, **{"allow_edits": approve is None, "read": readable} | settings)
+    chosen = load_settings(project, **{"allow_edits": approve is None} | settings)
     with Agent(model, project, approve=approve, settings=chosen) as agent:
         result = agent.ask(request)
     work.requests = model.requests
