@@ -27,6 +27,8 @@ _NAMED_HOST = r"""(?x) # As in "Could not resolve host: example.com" or "getaddr
     ([\w-]+\.[\w.-]*\w)
 """
 _MISSING = r"(?i)no such file|not found|ENOENT|cannot find|could not find|does not exist|can't open|not a directory"
+# Python says this at each start, of any editable install that it cannot see, whether the program needs it or not.
+_SKIPPED_BY_PYTHON = r"(?m)^.*; skipping sys\.path append$"
 _SOURCES = ("py", "js", "mjs", "cjs", "ts", "mts", "tsx", "go", "rs", "rb", "java", "kt", "php", "c", "cc", "cpp", "sh")
 _TEST_FILE = r"(?i)(^|[/_.-])(conftest|tests?|specs?)([/_.-]|$)|(?-i:Tests?\.)"
 
@@ -160,6 +162,8 @@ class Detective:
     def _unseen_paths(self, output: str) -> Iterator[Obstacle]:
         root, private = str(self._policy.root), user_paths.private_folders()
         shown = [root, "/proc", "/dev", "/sys", *self._shown()]
+        if "No module named" not in output:
+            output = re.sub(_SKIPPED_BY_PYTHON, "", output)
         lines = "\n".join(line[:1000] for line in output.splitlines() if re.search(_MISSING, line))
         for written in list(dict.fromkeys(re.findall(r"""(?<![\w/.:])(?:\.\./|/\w)[^\s'"`;|&<>():,]*""", lines)))[:50]:
             path = os.path.normpath(os.path.join(root, written.replace("\0", "")))

@@ -112,6 +112,14 @@ def test_a_masked_file_and_a_folder_outside_are_named(project, home):
     assert f'read = ["{home}/data/rows"]' in detail
 
 
+@pytest.mark.parametrize(("needs", "ending"), [("pass", "check_failed"), ("import elsewhere", "unverified")])
+def test_an_editable_install_outside_is_blamed_only_if_a_module_is_missing(project, home, needs, ending):
+    write_files(home, {"work/elsewhere/elsewhere.py": ""})
+    write_files(project, {"site/other.pth": f"{home}/work/elsewhere\n"})
+    suite(project, f"import site; site.addsitedir('site'); {needs}")
+    assert repair(project, WRONG).result.stop_reason == ending
+
+
 def test_the_user_hears_once_why_a_command_failed(project, port):
     done = session(project, *[python(f"import socket; {connects(port)}; {number}") for number in (1, 2)])
     assert [f"--service localhost:{port}" in each for each in done.notices[1:]] == [True]
