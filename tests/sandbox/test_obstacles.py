@@ -112,11 +112,11 @@ def test_a_masked_file_and_a_folder_outside_are_named(project, home):
     assert f'read = ["{home}/data/rows"]' in detail
 
 
-@pytest.mark.parametrize(("needs", "ending"), [("pass", "check_failed"), ("import elsewhere", "unverified")])
-def test_an_editable_install_outside_is_blamed_only_if_a_module_is_missing(project, home, needs, ending):
+@pytest.mark.parametrize(("statement", "ending"), [("pass", "check_failed"), ("import elsewhere", "unverified")])
+def test_an_editable_install_outside_is_blamed_only_if_a_module_is_missing(project, home, statement, ending):
     write_files(home, {"work/elsewhere/elsewhere.py": ""})
     write_files(project, {"site/other.pth": f"{home}/work/elsewhere\n"})
-    suite(project, f"import site; site.addsitedir('site'); {needs}")
+    suite(project, f"import site; site.addsitedir('site'); {statement}")
     assert repair(project, WRONG).result.stop_reason == ending
 
 
