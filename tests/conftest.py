@@ -31,6 +31,12 @@ def overlays(request, home, monkeypatch):
         monkeypatch.setattr("sai.workspace.overlay.Overlay.problem", lambda _: "the tests run without them")
 
 
+@pytest.fixture
+def with_overlays(request):
+    if request.config.getoption("--without-overlays") or sys.platform != "linux":
+        pytest.skip("it takes an overlay")
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """An empty home folder, and none of the developer's keys or settings."""

@@ -223,6 +223,7 @@ http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 
 
 @pytest.mark.parametrize("approved", [True, False])
+@pytest.mark.usefixtures("with_overlays")
 def test_a_dev_server_writes_its_own_files_follows_edits_and_opens_to_a_browser(project, approved):
     port, pages = free_port(), []
     write_files(project, {"serve.py": SERVER, "page": "old"})

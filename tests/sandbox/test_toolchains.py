@@ -228,7 +228,7 @@ def test_a_projects_own_files_cannot_open_the_home_folder(shell, home, target):
     assert DECOY not in shell(app)(f"cd {home}; cat {' '.join(secrets)} link/notes").output
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it takes an overlay")
+@pytest.mark.usefixtures("with_overlays")
 def test_a_test_runner_may_scribble_in_node_modules_and_nothing_of_it_stays(project):
     write_files(project, {"node_modules/.bin/vitest": "", "node_modules/vitest/dist/a.js": "real"})
     scribble = python("open('node_modules/vitest/dist/tsconfig.tmp.tsbuildinfo', 'w').close(); print('ran')")

@@ -163,6 +163,7 @@ async def test_a_folder_is_renamed_with_all_that_is_in_it(project, desk_for, way
     assert files() == start
 
 
+@pytest.mark.usefixtures("with_overlays")
 async def test_a_command_that_could_reach_the_network_is_never_started_again_unasked(desk):
     write_files(desk.root, {"app/a": "1"})
     command = f"echo ran >> /tmp/runs; cat /tmp/runs; {RENAMES['python']}"
