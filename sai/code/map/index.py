@@ -1,6 +1,7 @@
 """A full-text index of one project's files and latest commits, kept in the cache folder."""
 
 import json
+import math
 import os
 import sqlite3
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sai.code.map.words import definitions_in, parts_of, searchable
+from sai.core.background import when_idle
 from sai.core.errors import ToolError
 from sai.core.places import cache_folder, project_key
 from sai.git.state import Reader
@@ -66,18 +68,27 @@ class Index:
         self._database = database
         self._workspace = workspace
 
-    def update(self, paths: Sequence[str], deadline: float) -> bool:
-        """Read those of these files that have changed, in order. Returns whether that was done by the `deadline`."""
-        known = self._known_files()
-        root = self._workspace.root
-        stale = [(path, stamp) for path in paths if (stamp := _stamp(root, path)) != known.get(path)][::-1]
+    def update(self, paths: Sequence[str], deadline: float | None) -> bool:
+        """Read those of these files that have changed, in order. Returns whether that was done by the `deadline`.
+
+        Without a deadline nobody is waiting, so it works only while the rest of sai is idle.
+        """
+        known, root = self._known_files(), self._workspace.root
+        end = deadline or math.inf
+
+        def in_turn[T](items: Sequence[T]) -> Iterator[T]:
+            return iter(items) if deadline else when_idle(items)
+
+        stale = [(path, stamp) for path in in_turn(paths) if (stamp := _stamp(root, path)) != known.get(path)]
+        left, waiting = len(stale), in_turn(stale)
         with suppress(sqlite3.OperationalError):  # Another sai is at it, and what it has written will do.
-            while stale and time.monotonic() < deadline:
-                pause = min(deadline, time.monotonic() + BATCH_SECONDS)
+            while left and time.monotonic() < end:
+                pause = min(end, time.monotonic() + BATCH_SECONDS)
                 with self._database:
-                    while stale and time.monotonic() < pause:
-                        self._add(*stale.pop())
-        return not stale
+                    while left and time.monotonic() < pause:
+                        self._add(*next(waiting))
+                        left -= 1
+        return not left
 
     def files_matching(self, terms: Sequence[str], weights: tuple[float, float, float]) -> dict[str, float]:
         """BM25 scores, with these weights for a file's path, the names that it defines, and its text."""

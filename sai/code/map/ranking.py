@@ -87,7 +87,7 @@ def _looked_up(
 
 def _read_the_rest(workspace: Workspace, paths: Sequence[str]) -> None:
     with _reading, suppress(sqlite3.Error, OSError), opened(workspace) as index:
-        index.update(paths, math.inf)
+        index.update(paths, None)
 
 
 def _by_name(paths: Sequence[str], terms: Sequence[str]) -> dict[str, float]:
