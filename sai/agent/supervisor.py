@@ -61,7 +61,7 @@ class Supervisor(ToolUse):
         """What the first message should hold beside the request."""
         assignment, briefing = self.assignment, self.briefing
         report = await self._report(llm)
-        if assignment.wants_change and assignment.gate.may_edit:
+        if assignment.route.wants != "answer" and assignment.gate.may_edit:
             # The sandbox gets ready while the model thinks. The delay lets the request go out first.
             asyncio.get_running_loop().call_later(0.2, self.project.sandbox.warm_up)
         if briefing.small:
