@@ -2,7 +2,7 @@
 
 FOLDER gets a git repository of FILES small files (100,000) beside 2 GB of ignored data, and keeps it for next time.
 A command's time is from the model's reply to its next request, in a new `sai run` with empty state and cache folders.
-The scripted model answers at once, so sai has no time to spare while it thinks. Set SAI_OVERLAY=false to measure clones.
+The scripted model answers at once, so sai gains no time while it thinks. Set SAI_OVERLAY=false to measure clones.
 """
 
 import os
