@@ -146,9 +146,12 @@ def _node_tool(name: str, config: str, scripts: Sequence[str], arguments: str) -
         above = list(upwards(folder))
         if any(script in scripts_of(package_in(files, each)) for each in above for script in scripts):
             return None
+        places = [files.root / each for each in above]
         # The project may itself be a member of a workspace, whose root holds the tools.
-        places = [*(files.root / each for each in above), *map(Path, filter(None, [workspace_of(files.root)]))]
-        for program in (place / "node_modules/.bin" / name for place in places):
+        if workspace := workspace_of(files.root):
+            places.append(Path(workspace))
+        for place in places:
+            program = place / "node_modules/.bin" / name
             if program.is_file():
                 return f"{shlex.quote(posixpath.relpath(program, files.root / folder))} {arguments}"
         return f"{name} {arguments}" if shutil.which(name) else None
