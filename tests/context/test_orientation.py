@@ -7,6 +7,7 @@ import time
 import pytest
 
 from sai import LLM, Agent
+from sai.code.map.index import opened
 from sai.context.orientation import Orientation
 from sai.context.tokens import estimate
 from sai.core.places import cache_folder
@@ -44,6 +45,15 @@ def test_the_check_of_several_parts_is_one_line_that_a_shell_can_run(project):
     write_files(project, {"api/go.mod": "", "web/package.json": '{"scripts": {"test": "node --test"}}'})
     [first], _ = openings(project, "why?")
     assert "Check: (cd api && go test ./...); (cd web && npm test)\n" in first
+
+
+def test_what_the_deadline_leaves_is_indexed_in_idle_turns(project, monkeypatch):
+    monkeypatch.setattr("sai.core.background.TURN_SECONDS", 0)
+    paths = ["shop/money.py", "web/ui.ts"]
+    with opened(Workspace(Policy(write_files(project, SHOP)))) as index:
+        assert not index.update(paths, time.monotonic())
+        assert index.update(paths, None)
+        assert set(index.files_matching(["vat", "basket"], (1, 1, 1))) == set(paths)
 
 
 def test_the_facts_come_once_and_again_when_they_change_and_a_question_stays_small(project):
