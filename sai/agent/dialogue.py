@@ -102,9 +102,9 @@ class Dialogue:
         project_context.instructions.reset()
         conversation.on_compaction = project_context.instructions.reset
         files = await attached(self.ask.text, project_context.tools, self.context)
-        await supervisor.briefing.size_up(llm)
-        # The files are ranked while the check runs.
-        orienting = asyncio.create_task(orientation_for(self.setup, supervisor.assignment, conversation.visible))
+        # git is asked, and the files are ranked, while the check runs.
+        finding_out = orientation_for(self.setup, supervisor.assignment, conversation.visible)
+        orienting = asyncio.create_task(finding_out, eager_start=True)
         try:
             evidence = await supervisor.evidence(llm, self.setup.extensions)
             return [*files, ToolOutput(await orienting), ToolOutput(evidence)]

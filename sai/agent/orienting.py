@@ -18,8 +18,7 @@ FOLLOW_UP_WORDS = 5
 async def orientation_for(setup: Setup, assignment: Assignment, visible: Sequence[Message]) -> str:
     """Each fact that is not already `visible` to the model. A small model gets the code itself instead."""
     briefing, route, project = assignment.briefing, assignment.route, setup.project
-    if briefing.small or not project:
-        return ""
+    assert project
     orientation = Orientation(project.workspace)
     is_follow_up = bool(visible) and len(briefing.request.split()) < FOLLOW_UP_WORDS and briefing.request.isascii()
     wants_map = route.wants in ("change", "unclear") and not (is_follow_up or route.specialist.wants_diff)
@@ -31,9 +30,15 @@ async def orientation_for(setup: Setup, assignment: Assignment, visible: Sequenc
     def files() -> tuple[str, str]:
         return orientation.layout(), orientation.map_for(briefing.request) if wants_map else ""
 
-    git, command, (layout, ranked) = await asyncio.gather(
-        in_thread(orientation.git_state), in_thread(check), in_thread(files)
-    )
+    # In a large repository git takes longest, so it does not wait to hear whether the model is small.
+    asking_git = asyncio.create_task(in_thread(orientation.git_state), eager_start=True)
+    try:
+        await briefing.is_sized_up.wait()
+        if briefing.small:
+            return ""
+        git, command, (layout, ranked) = await asyncio.gather(asking_git, in_thread(check), in_thread(files))
+    finally:
+        asking_git.cancel()
     is_unattended = not (setup.rights.approve or setup.on_question)
     facts = [date(), git, layout, command, DECIDE if is_unattended else ""]
     return paragraphs(news_among(facts, visible), ranked)

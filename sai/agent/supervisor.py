@@ -14,7 +14,6 @@ from sai.agent.proof import NO_PROOF, advice_on_proof, wants_proof
 from sai.agent.steering import Steering
 from sai.agent.tool_use import ToolUse
 from sai.checks.verdict import Verdict
-from sai.checks.verifier import Verifier
 from sai.context.caller import Caller
 from sai.core.events import Notice
 from sai.core.messages import Message, Reply
@@ -162,15 +161,17 @@ class Supervisor(ToolUse):
     async def _report(self, llm: LLM) -> str:
         """The diff for a review, or the check's first run for a repair, and what the work will have to prove."""
         assignment, verifier = self.assignment, self.assignment.verifier
-        if assignment.route.specialist.wants_diff:
-            return await self._diff_to_review(llm)
-        report = await self._first_report(verifier) if assignment.is_repair and verifier and verifier.command else ""
-        return paragraphs(report, advice_on_proof(assignment))
+        wants_diff = assignment.route.specialist.wants_diff
+        if assignment.is_repair and verifier and verifier.command and not wants_diff:
+            await self._first_run.start(verifier, llm)
+            return paragraphs(await self._first_report(), advice_on_proof(assignment))
+        await self.briefing.size_up(llm)
+        return await self._diff_to_review(llm) if wants_diff else advice_on_proof(assignment)
 
-    async def _first_report(self, verifier: Verifier) -> str:
+    async def _first_report(self) -> str:
         if self.briefing.small:  # Its attempts are aimed by this run.
-            return await self._first_run.report(verifier, must_finish=True)
-        waiting = partial(self._first_run.report, verifier, must_finish=rests_on_tests(self.briefing.request))
+            return await self._first_run.report(must_finish=True)
+        waiting = partial(self._first_run.report, must_finish=rests_on_tests(self.briefing.request))
         report = await self.steering.unless_steered(waiting, self.emit)
         if report is None:
             await self._first_run.abandon()

@@ -12,8 +12,9 @@ lazy import typer
 lazy from typer.core import TyperCommand
 
 from sai import __version__
+from sai.cli.imports import defer_imports
 from sai.core.errors import ConfigError
-lazy from sai.cli.output import report_failure
+lazy from sai.cli.output import failure_from
 lazy from sai.cli.parsing import as_command
 lazy from sai.cli.shell_completion import complete
 
@@ -50,6 +51,7 @@ def main() -> NoReturn:
     """The entry point of the `sai` script."""
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # An import can swallow or garble an interrupt.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    defer_imports()
     gc.set_threshold(100_000)  # Imports make many objects and almost no garbage, and one pass over them takes 20 ms.
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Under PYTHONUNBUFFERED, a write that a signal interrupts would silently lose its end.
@@ -74,7 +76,7 @@ def dispatch(arguments: list[str]) -> int:
     except BrokenPipeError:
         raise
     except (Exception, KeyboardInterrupt) as error:
-        return report_failure(error, arguments)
+        return failure_from(error, arguments).report()
 
 
 def invoke(arguments: list[str]) -> int:

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from typer import Option
 
@@ -61,12 +61,29 @@ def explained(error: BaseException) -> str:
     return str(error) if isinstance(error, SaiError | OSError) else f"a fault in sai; please report it: {error!r}"
 
 
-def report_failure(error: BaseException, arguments: list[str]) -> int:
-    """Report what ended a command before it had a Result, in the format that was asked for, parsed or not."""
+class Failure(NamedTuple):
+    """What ended a command before it had a Result. `as_json` is empty unless that format was asked for."""
+
+    message: str
+    as_json: str
+    exit_code: int
+
+    def report(self) -> int:
+        """Print it, and return the exit code. It loads no module, so a signal handler can call it."""
+        with suppress(OSError):
+            print(f"sai: {self.message}", file=sys.stderr)
+        if self.as_json:
+            print(self.as_json, flush=True)
+        return self.exit_code
+
+
+def failure_from(error: BaseException, arguments: list[str]) -> Failure:
+    """The error in the format that these arguments ask for, whether or not they could be parsed."""
     stopped = isinstance(error, KeyboardInterrupt)
     result = Result(stop_reason="stopped") if stopped else Result(stop_reason="error", error=explained(error))
-    with suppress(OSError):
-        print(f"sai: {printable(result.error or 'stopped')}", file=sys.stderr)
-    if re.search(r"(^|\0)--output-format[=\0](stream-)?json(\0|$)", "\0".join(arguments)):
-        show(result, "json")
-    return USAGE_EXIT_CODE if isinstance(error, ConfigError) else EXIT_CODES[result.stop_reason]
+    wants_json = re.search(r"(^|\0)--output-format[=\0](stream-)?json(\0|$)", "\0".join(arguments))
+    return Failure(
+        printable(result.error or "stopped"),
+        json.dumps(to_json(result)) if wants_json else "",
+        USAGE_EXIT_CODE if isinstance(error, ConfigError) else EXIT_CODES[result.stop_reason],
+    )

@@ -1,5 +1,6 @@
 """Evidence first: what the model is shown before it has asked for anything."""
 
+import asyncio
 from itertools import accumulate
 
 from sai.checks.run import CheckRun
@@ -33,6 +34,7 @@ class Briefing:
         self.emit = emit
         self.small = False
         """The model is small, or has turned out to need the same help."""
+        self.is_sized_up = asyncio.Event()
         self.failure: CheckRun | None = None
         """The check before any change, if it failed in a way that the request is about."""
         self.patience: float | None = None
@@ -49,12 +51,13 @@ class Briefing:
     async def size_up(self, llm: LLM) -> None:
         """Learn whether the model is small."""
         self.small = await is_small(llm)
+        self.is_sized_up.set()
 
     async def first_run(self, verifier: Verifier) -> str:
-        """Run the check before any change, and say how it went."""
-        await self.emit(Notice("check", f"Running {verifier.command}"))
+        """Run the check before any change, and say how it went. It may start before the model is sized up."""
         self.patience = verifier.timeout / (15 if self.small else 5)
         run = await verifier.first_run(aim_of(self.request, repair=True), self.patience)
+        await self.is_sized_up.wait()
         if not run or not run.is_broken:
             return f"`{verifier.command}` passes now." if run and run.passed else ""
         self.failure = run

@@ -70,6 +70,11 @@ class Sandbox:
         """Whether a command can be shown another folder at the project's own path."""
         return self.enabled and sys.platform == "linux"
 
+    @property
+    def leaves_nothing_behind(self) -> bool:
+        """Whether tests can be stopped halfway. In a service, they would leave data for the next run to meet."""
+        return self.enabled and not self.policy.grants.of("services")
+
     def warm_up(self) -> None:
         """Get ready for a first command in the background. That command reports whatever goes wrong."""
 

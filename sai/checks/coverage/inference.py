@@ -36,13 +36,13 @@ def _differ_in_one_statement(old: ast.AST, new: ast.AST) -> bool:
     if type(old) is not type(new):
         return False
     pairs = [(getattr(old, field), value) for field, value in ast.iter_fields(new)]
-    differing = [(was, now) for was, now in pairs if _dumped(was) != _dumped(now)]
+    differing = [(was, now) for was, now in pairs if not _is_same(was, now)]
     if not any(_is_body(was) or _is_body(now) for was, now in differing):
         return bool(differing) and _acts_only_when_run(old, new)
     was, now = differing[0]
     if len(differing) > 1 or len(was) != len(now):
         return False
-    inner = [pair for pair in zip(was, now, strict=True) if ast.dump(pair[0]) != ast.dump(pair[1])]
+    inner = [pair for pair in zip(was, now, strict=True) if not ast.compare(*pair)]
     return len(inner) == 1 and _differ_in_one_statement(*inner[0])
 
 
@@ -65,7 +65,9 @@ def _is_body(value: object) -> bool:
     )
 
 
-def _dumped(value: object) -> object:
-    if isinstance(value, list):
-        return [_dumped(each) for each in value]
-    return ast.dump(value) if isinstance(value, ast.AST) else value
+def _is_same(was: object, now: object) -> bool:
+    if isinstance(was, list) and isinstance(now, list):
+        return len(was) == len(now) and all(map(_is_same, was, now, strict=True))
+    if isinstance(was, ast.AST) and isinstance(now, ast.AST):
+        return ast.compare(was, now)
+    return was == now

@@ -55,8 +55,7 @@ class MarkedRuns:
         preload = shlex.quote(f'--require "{self.folder}/{_PRELOAD}"')
         suite = suite._replace(command=f'export NODE_OPTIONS="$NODE_OPTIONS "{preload}; {suite.command}')
         running = asyncio.ensure_future(self.trials.run_tidily(suite, limit, Variant(texts=texts, only=only)))
-        # Tests that are stopped halfway leave their data in a service, where the next run would meet it.
-        may_stop = not self.trials.sandbox.policy.grants.of("services") and self.trials.sandbox.enabled
+        may_stop = self.trials.sandbox.leaves_nothing_behind
         try:
             while not running.done():
                 await asyncio.wait([running], timeout=POLL_SECONDS)

@@ -41,11 +41,12 @@ def run(
     """Do the request, and return the exit code of its Result."""
     if plan and output_schema is not None:
         raise ConfigError("a plan has no single answer to fit a schema; give --plan or --output-schema, not both")
+    stopped = output.failure_from(KeyboardInterrupt(), ["--output-format", output_format])
 
     def leave(*_: object) -> None:
         """Nothing needs tidying yet, and an exception could be swallowed by an import."""
         signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-        os._exit(output.report_failure(KeyboardInterrupt(), ["--output-format", output_format]))
+        os._exit(stopped.report())
 
     for number in _STOP_SIGNALS:
         signal.signal(number, leave)
