@@ -83,7 +83,8 @@ class Orientation:
 
         def is_shown(path: str) -> bool:
             bare, policy = path.rstrip("/"), workspace.policy
-            is_closed = policy.is_read_only(bare) or policy.is_generated(bare) or policy.is_secret(bare)
+            is_masked = policy.is_hidden(bare) if path.endswith("/") else policy.is_secret(bare)
+            is_closed = is_masked or policy.is_read_only(bare) or policy.is_generated(bare)
             return not (is_closed or ignore.matches(path))
 
         return list(islice(filter(is_shown, found), most))

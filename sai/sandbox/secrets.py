@@ -27,8 +27,11 @@ def learn_nearby(policy: Policy) -> None:
         except OSError:
             continue
         for entry in entries:
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if not (is_folder or policy.hidden) and files.is_source(entry.name):
+                continue
             path = folder + entry.name
-            if not entry.is_dir(follow_symlinks=False):
+            if not is_folder:
                 if policy.may_be_secret(path):
                     found.append(path)
             elif entry.name not in READ_ONLY_NAMES and not policy.is_generated(path):

@@ -24,6 +24,7 @@ _HOOKS = Path(__file__).with_name("hooks")
 _ADD_HOOKS = 'export PYTHONPATH="$SAI_RESULTS/python${PYTHONPATH:+:$PYTHONPATH}"'
 # A script may set PYTHONPATH for itself, and so drop the hooks.
 _WRAPPER = f'[[ $PYTHONPATH == "$SAI_RESULTS"/* ]] || {_ADD_HOOKS}\nexec "$real" "$@"'
+_TEST_FILE = re.compile(r"(test.*|.+_test)\.py")
 
 
 class PythonRunner(Runner):
@@ -150,7 +151,7 @@ def _test_files(files: Files, top: str) -> dict[str, str]:
         if not queue or len(found) >= MAX_TEST_FILES:
             break
         folder = queue.pop(0)
-        names = [name for name in files.names(folder) if re.fullmatch(r"(test.*|.+_test)\.py", name)]
+        names = list(filter(_TEST_FILE.fullmatch, files.names(folder)))
         for name in names[: MAX_TEST_FILES - len(found)]:
             found[join(folder, name)[len(top) :].lstrip("/")] = files.text(folder, name)
         for inner in files.folders(folder):
@@ -164,7 +165,8 @@ def _test_files(files: Files, top: str) -> dict[str, str]:
 
 def is_part(files: Files, folder: str) -> bool:
     """Whether it is a Python project of its own. A package may hold a `setup.py` that is only a module."""
-    return files.has(folder, *MANIFESTS) and not files.has(folder, "__init__.py")
+    names = set(files.names(folder))
+    return not names.isdisjoint(MANIFESTS) and "__init__.py" not in names
 
 
 def _is_plainly_test(path: str) -> bool:

@@ -76,10 +76,15 @@ def is_key(path: str) -> bool:
     return bool(re.fullmatch(r"(?i).+\.(pem|key|p8|p12|pfx|jks|keystore)|id_[\w-]+", os.path.basename(path)))
 
 
+def is_source(name: str) -> bool:
+    """Whether a file of this name is code or prose. Most are, which settles that it is no secret."""
+    return name.endswith(SOURCE_ENDINGS) and not name.lower().startswith(".env")
+
+
 def may_hold_secrets(path: str) -> bool:
     """By its project-relative path alone. If so, `holds_secrets` has the last word."""
     name = path.rpartition("/")[2]
-    if name.endswith(SOURCE_ENDINGS) and not name.lower().startswith(".env"):
+    if is_source(name):
         return False
     if path.endswith(_LOGINS):
         return True
