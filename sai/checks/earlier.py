@@ -62,7 +62,7 @@ class EarlierRuns:
         record = self._record(run.suite) | {"version": VERSION, "seconds": round(float(run.seconds), 2)}
         if started is not None:
             record.pop("pass", None)
-        if started is not None and run.passed and run.seconds >= QUICK_SECONDS and self._may_be_reused(run):
+        if started is not None and run.passed and run.seconds >= QUICK_SECONDS and self.may_be_reused(run):
             now = self._circumstances(dependencies)
             if now.latest_change < started:
                 runners = [runner.name for runner in run.runners]
@@ -82,13 +82,13 @@ class EarlierRuns:
             return None
         started = frozenset(runner for runner in all_runners() if runner.name in runners)
         run = CheckRun(suite, cases, seconds=self.seconds_of(suite) or 0, runners=started, is_recalled=True)
-        if not (is_fresh and self._may_be_reused(run)):
+        if not (is_fresh and self.may_be_reused(run)):
             return None
         now = self._circumstances(dependencies)
         edited = {path for path, _ in now.documents.items() ^ documents.items()}
         return run if now.digest == digest and not (edited and self._may_read(run, edited)) else None
 
-    def _may_be_reused(self, run: CheckRun) -> bool:
+    def may_be_reused(self, run: CheckRun) -> bool:
         """Not if it must leave a report, or can read a service or other source code, whose changes would go unseen."""
         root, grants = self.workspace.root, self.sandbox.policy.grants
         if self.workspace.reports or run.obstacles or not self.sandbox.enabled:

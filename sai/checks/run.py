@@ -83,6 +83,7 @@ class CheckRun:
     """The tests that it was asked for."""
     is_recalled: bool = False
     """It was made for an earlier request, on the same files."""
+    exit_code: int = 0
 
     @property
     def has_skips(self) -> bool:
@@ -215,9 +216,8 @@ async def read_run(sandbox: Sandbox, recording: Recording, outcome: Outcome, sec
     problem = _problem(suite, outcome, results, log)
     if not problem and (whole := _as_one_test(suite, outcome, results, log)):
         cases[whole.id] = whole
-    return CheckRun(
-        suite, cases, log, seconds, problem, runners=results.runners, obstacles=obstacles, only=recording.only
-    )
+    run = CheckRun(suite, cases, log, seconds, problem, runners=results.runners, obstacles=obstacles)
+    return replace(run, only=recording.only, exit_code=outcome.exit_code)
 
 
 def _problem(suite: Suite, outcome: Outcome, results: Results, log: str) -> str:

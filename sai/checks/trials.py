@@ -43,6 +43,14 @@ class Variant(NamedTuple):
 PLAIN = Variant()
 
 
+class TimedRun(NamedTuple):
+    """A run, with its start and end by the clock, in nanoseconds."""
+
+    run: CheckRun
+    started: int
+    ended: int
+
+
 class _Trial(NamedTuple):
     run: CheckRun
     limit: float
@@ -61,6 +69,8 @@ class Trials:
         self.emit: Emit = discard
         """It hears how far each run has come."""
         self.earlier = EarlierRuns(workspace, sandbox)
+        self.latest: TimedRun | None = None
+        """sai's last run of a whole suite on the files as they were then, until the model runs a command."""
         self._trials: dict[Hashable, dict[Selection, _Trial]] = defaultdict(dict)
         self._edited: set[str] = set()
 
@@ -106,6 +116,8 @@ class Trials:
             run = await self.run_tidily(suite, limit, variant)
         if not (run.runners or run.problem):  # No runner started that could have left a test out.
             run = replace(run, only=EVERYTHING)
+        if variant == PLAIN:
+            self.latest = TimedRun(run, started, time.time_ns())
         await self.note(run, limit, started, variant)
         return run
 

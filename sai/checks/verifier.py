@@ -15,10 +15,12 @@ from sai.checks.hindrance import allowing_for_the_sandbox
 from sai.checks.judging import Judge
 from sai.checks.linters import linters_for
 from sai.checks.named import named_tests
-from sai.checks.overhearing import is_same_check, may_be_a_check, overhear
+from sai.checks.overhearing import overhear
 from sai.checks.parts import Parts, is_member, listed_for
+from sai.checks.repeating import repeated
 from sai.checks.run import CheckRun, OnOutput, combined
 from sai.checks.runners.base import Suite
+from sai.checks.spelling import is_same_check, may_be_a_check
 from sai.checks.suite_sources import SuiteSources
 from sai.checks.summary import some
 from sai.checks.trials import Trials, Variant
@@ -113,13 +115,16 @@ class Verifier:
     async def run_command(
         self, command: str, access: Access, timeout: float, on_output: OnOutput, output_limit: int
     ) -> Outcome:
-        """Run a command of the model's. If it is one of the checks, its result serves as sai's own."""
-        sandbox = self.trials.sandbox
-        if may_be_a_check(command, self.rules.listed) and access.write:
-            suites = (await in_thread(self._plan)).suites
-            if suite := next((each for each in suites if is_same_check(command, each)), None):
-                return await overhear(self.trials, suite, command, access, timeout, on_output, output_limit)
-        return await sandbox.run(command, access, timeout, on_output, output_limit)
+        """Run a command of the model's. If it is one of the checks, one run serves both the model and sai."""
+        trials = self.trials
+        latest, trials.latest = trials.latest, None
+        suite = await self._suite_run_by(command) if access.write else None
+        if not suite:
+            return await trials.sandbox.run(command, access, timeout, on_output, output_limit)
+        outcome = None
+        if latest and not access.exceeds_a_check:
+            outcome = await in_thread(repeated, trials, latest, suite, command, output_limit)
+        return outcome or await overhear(trials, suite, command, access, timeout, on_output, output_limit)
 
     async def runs(self) -> list[CheckRun]:
         """The same, a run for each suite."""
@@ -155,6 +160,12 @@ class Verifier:
             proof = await self._coverage.added_to(verdict.check.proof, runs, limit, thorough)
             verdict = verdict._replace(check=verdict.check._replace(proof=proof))
         return self._held_to_proof(verdict)
+
+    async def _suite_run_by(self, command: str) -> Suite | None:
+        if not may_be_a_check(command, self.rules.listed):
+            return None
+        suites = (await in_thread(self._plan)).suites
+        return next((each for each in suites if is_same_check(command, each)), None)
 
     async def _runs(self, limit: float) -> list[CheckRun]:
         runs: list[CheckRun] = []

@@ -44,6 +44,11 @@ class Access(NamedTuple):
         """If so it gets what programs need: the plain settings of a .env, and the user's services."""
         return self.programs or self.view is not None
 
+    @property
+    def exceeds_a_check(self) -> bool:
+        """Whether it has a right that sai's own runs of the tests lack."""
+        return bool(self.network or self.packages or self.git or self.reach)
+
 
 class Mount(NamedTuple):
     """A rule for a path and all below it. `source` is shown in its place, by backends that can."""

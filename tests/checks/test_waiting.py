@@ -5,9 +5,10 @@ import pytest
 from sai import Agent, CheckProgress
 from sai.checks.trials import PLAIN, Trials
 from sai.config.settings import load_settings
+from sai.loop import GIVE_UP
 from sai.testing import ScriptedModel, call
 from support.projects import write_files
-from support.verdicts import PYTEST, UNITTEST, cases, ending, work
+from support.verdicts import FIX, PYTEST, UNITTEST, cases, ending, work
 
 CALC = "def add(a, b):\n    return a + b\n\n\ndef tax():\n    return 20\n\n\ndef tip():\n    return 5\n"
 BROKEN = CALC.replace("+", "-")
@@ -112,6 +113,40 @@ def test_the_models_own_run_of_the_check_serves_as_sais(project, runs, command, 
     result = work(project, SUITE, {"calc.py": CALC + "\nRATE = 1\n"}, replies=replies, check=UNITTEST)
     assert "OK" in work.requests[2]["messages"][-1]["content"]
     assert (ending(result), whole(runs)) == ((0, "passed"), [] if is_enough else ["new"])
+
+
+def outputs_of_commands(project, *steps):
+    work(project, SUITE | {"calc.py": BROKEN}, {}, FIX, replies=[*steps, GIVE_UP], check=UNITTEST)
+    return [message["content"] for message in work.requests[-1]["messages"] if message["role"] == "tool"]
+
+
+def test_the_model_gets_sais_failed_run_once_and_then_a_fresh_one(project):
+    asking = call("bash", command=f"{UNITTEST} -q")
+    first, second = outputs_of_commands(project, asking, asking)
+    assert all("FAILED (failures=1)" in each and "[exit 1]" in each for each in (first, second))
+    assert ["From sai's run" in each for each in (first, second)] == [True, False]
+
+
+def test_sais_run_is_cut_as_the_model_asked(project):
+    (output,) = outputs_of_commands(project, call("bash", command=f"{UNITTEST} 2>&1 | tail -2"))
+    assert ("From sai's run" in output, "Traceback" in output) == (True, False)
+
+
+def test_a_model_that_wants_more_detail_gets_a_run_of_its_own(project):
+    (output,) = outputs_of_commands(project, call("bash", command=f"{UNITTEST} -v"))
+    assert "test_add (test_add.T.test_add) ... " in output
+
+
+@pytest.mark.parametrize(
+    ("act", "shown"), [(lambda file: file.write_text(CALC), "OK"), (lambda file: file.unlink(), "No module named")]
+)
+def test_sais_run_is_not_repeated_to_the_model_after_the_user_has_changed_a_file(project, act, shown):
+    def after_the_user(_):
+        act(project / "calc.py")
+        return call("bash", command=UNITTEST)
+
+    (output,) = outputs_of_commands(project, after_the_user)
+    assert shown in output
 
 
 def test_an_edit_after_the_models_own_run_is_checked(project):
