@@ -113,7 +113,7 @@ class Parts:
         return any(is_within(folder, suite.folder) for suite in spanning)
 
     def _manifests_in(self, folder: str) -> list[str]:
-        return [name for name in self.files.names(folder) if name in self._manifests]
+        return sorted(self._manifests.intersection(self.files.names(folder)))
 
     def _manifest_text(self, folder: str) -> str:
         names = (name for name in self._manifests_in(folder) if not name.lower().endswith("makefile"))

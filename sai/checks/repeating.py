@@ -2,16 +2,17 @@
 
 import time
 
+from sai.checks.run import Trial
 from sai.checks.runners.base import Suite
 from sai.checks.spelling import lines_wanted, prints_no_more
-from sai.checks.trials import TimedRun, Trials
+from sai.checks.trials import Trials
 from sai.sandbox.sandbox import Outcome
 from sai.workspace.ignore import Ignore
 from sai.workspace.kinds import Kinds
 from sai.workspace.workspace import Workspace
 
 
-def repeated(trials: Trials, latest: TimedRun, suite: Suite, command: str, output_limit: int) -> Outcome | None:
+def repeated(trials: Trials, latest: Trial, suite: Suite, command: str, output_limit: int) -> Outcome | None:
     """What this spelling of the suite's command would show, if sai's `latest` run can tell. It blocks."""
     run = latest.run
     if run is not trials.known(suite, 0) or run.problem or not run.failing:
@@ -29,7 +30,7 @@ def repeated(trials: Trials, latest: TimedRun, suite: Suite, command: str, outpu
     return Outcome(run.exit_code, output, hint="[From sai's run on the same files. Ask again to run it afresh.]")
 
 
-def _is_untouched_since(workspace: Workspace, latest: TimedRun) -> bool:
+def _is_untouched_since(workspace: Workspace, latest: Trial) -> bool:
     """The user may have saved a file meanwhile. The look is given up once the tests would be about as quick."""
     deadline = time.monotonic() + latest.run.seconds / 2
     kinds = Kinds(workspace.policy, Ignore(workspace.tree))

@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from sai.checks.cases import Case, Status
 from sai.checks.files import Files, is_within
@@ -145,6 +146,16 @@ class CheckRun:
     def _red(self, tests: Iterable[str]) -> list[Case]:
         wanted = set(tests)
         return [case for test, case in self.cases.items() if test in wanted]
+
+
+class Trial(NamedTuple):
+    """A run, and what it was made under. `started` and `ended` are by the clock, in nanoseconds."""
+
+    run: CheckRun
+    limit: float
+    dependencies: list[int]
+    started: int
+    ended: int
 
 
 def combined(runs: Sequence[CheckRun]) -> CheckRun:

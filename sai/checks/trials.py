@@ -11,7 +11,7 @@ from sai.checks.cases import Case
 from sai.checks.earlier import EarlierRuns
 from sai.checks.files import upwards
 from sai.checks.progress import reporting
-from sai.checks.run import CheckRun, run_check
+from sai.checks.run import CheckRun, Trial, run_check
 from sai.checks.runners.base import Suite
 from sai.checks.selection import EVERYTHING, Selection
 from sai.core.decoding import decode, encode
@@ -43,20 +43,6 @@ class Variant(NamedTuple):
 PLAIN = Variant()
 
 
-class TimedRun(NamedTuple):
-    """A run, with its start and end by the clock, in nanoseconds."""
-
-    run: CheckRun
-    started: int
-    ended: int
-
-
-class _Trial(NamedTuple):
-    run: CheckRun
-    limit: float
-    dependencies: list[int]
-
-
 class Trials:
     """`writable` lets a run leave caches and reports in the project."""
 
@@ -69,9 +55,9 @@ class Trials:
         self.emit: Emit = discard
         """It hears how far each run has come."""
         self.earlier = EarlierRuns(workspace, sandbox)
-        self.latest: TimedRun | None = None
+        self.latest: Trial | None = None
         """sai's last run of a whole suite on the files as they were then, until the model runs a command."""
-        self._trials: dict[Hashable, dict[Selection, _Trial]] = defaultdict(dict)
+        self._trials: dict[Hashable, dict[Selection, Trial]] = defaultdict(dict)
         self._edited: set[str] = set()
 
     @property
@@ -116,17 +102,19 @@ class Trials:
             run = await self.run_tidily(suite, limit, variant)
         if not (run.runners or run.problem):  # No runner started that could have left a test out.
             run = replace(run, only=EVERYTHING)
+        trial = await self.note(run, limit, started, variant)
         if variant == PLAIN:
-            self.latest = TimedRun(run, started, time.time_ns())
-        await self.note(run, limit, started, variant)
+            self.latest = trial
         return run
 
-    async def note(self, run: CheckRun, limit: float, started: int, variant: Variant = PLAIN) -> None:
+    async def note(self, run: CheckRun, limit: float, started: int, variant: Variant = PLAIN) -> Trial:
         """Keep a run for later use. `started` is by the clock, in nanoseconds."""
-        self._trials[self._key(run.suite, variant)][run.only] = _Trial(run, limit, self._dependencies(run.suite))
+        trial = Trial(run, limit, self._dependencies(run.suite), started, time.time_ns())
+        self._trials[self._key(run.suite, variant)][run.only] = trial
         if run.suite.has_tests and not (run.only.is_partial or run.is_recalled or run.problem):
             is_on_disk = not (variant.without or variant.texts or self.workspace.supposed)
-            await in_thread(self.earlier.keep, run, started if is_on_disk else None, self._dependencies(run.suite))
+            await in_thread(self.earlier.keep, run, started if is_on_disk else None, trial.dependencies)
+        return trial
 
     async def recall(self, suite: Suite, limit: float) -> None:
         """Take over an earlier request's pass, if nothing has changed since that a test could notice."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from sai.approval import Gate
@@ -60,7 +61,6 @@ class Verifier:
         self.rules = rules
         self.timeout = rules.timeout
         self.trials = Trials(workspace, sandbox, writable)
-        self._coverage = Coverage(self.trials)
         self._lacking: frozenset[str] = frozenset()
         self._sent_back: dict[Suite, Sequence[Case]] = {}
         self._planned: tuple[object, _Plan] | None = None
@@ -160,6 +160,10 @@ class Verifier:
             proof = await self._coverage.added_to(verdict.check.proof, runs, limit, thorough)
             verdict = verdict._replace(check=verdict.check._replace(proof=proof))
         return self._held_to_proof(verdict)
+
+    @cached_property
+    def _coverage(self) -> Coverage:
+        return Coverage(self.trials)
 
     async def _suite_run_by(self, command: str) -> Suite | None:
         if not may_be_a_check(command, self.rules.listed):
