@@ -1,11 +1,12 @@
 """How to ask a small model for a fix.
 
 It often copies a bug that it is shown, yet writes the function correctly from its description; one sentence of
-thought helps, and more becomes rambling. So the approaches take turns.
+thought helps, and more becomes rambling. So the approaches take turns, and one that only got the code back
+unchanged is passed over.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sai.core.messages import Message, Prompt
@@ -33,9 +34,11 @@ REWRITE = Approach("Write the body of `{name}`. " + _CODE, afresh=True)
 RETHINK = Approach("Write it. " + _CODE, first="Say in one short sentence how to compute `{name}`.", afresh=True)
 MEND = Approach("This line is wrong:\n```\n{line}\n```\nReply with only the corrected line, in a code block.")
 REPLACE = Approach("The bug is in `{line}`. What should it be instead? Reply with only the new line, in a code block.")
-FOR_LINE = (MEND, REPLACE, MEND)
-FOR_SHORT = (FIX, REWRITE, RETHINK, FIX_LINE, REWRITE, RETHINK, DIAGNOSE, REWRITE, FIX_LINE, RETHINK)
-FOR_LONG = (FIX_LINE, FIX_LINE, FIX_LINE, DIAGNOSE)
+DIAGNOSE_LINE = Approach("Fix that. Reply with only the corrected line, in a code block.", first=DIAGNOSE.first)
+FOR_LINE = (MEND, REPLACE)
+FOR_SHORT = (FIX, REWRITE, RETHINK, FIX_LINE, DIAGNOSE)
+"""Those that show the same code are neighbours, since a server keeps only the last prompt in its cache."""
+FOR_LONG = (FIX_LINE, DIAGNOSE_LINE)
 
 
 class Suspect(NamedTuple):
@@ -54,19 +57,24 @@ class Suspect(NamedTuple):
         """The excerpt without the function's body, if a description is left to go by."""
         return self.function and without_body(self.excerpt.path, self.excerpt.text, self.function)
 
-    def approach(self, tries: int) -> Approach:
-        """How to ask, after this many tries at the same suspect."""
+    def approach(self, asked: Sequence[Approach], fruitless: Collection[Approach]) -> Approach:
+        """The one that has been `asked` least. One that was `fruitless` is used only if they all were."""
+        return min(self._approaches(), key=lambda each: (each in fruitless, asked.count(each)))
+
+    def _approaches(self) -> Sequence[Approach]:
         if self.line:
-            return FOR_LINE[tries % len(FOR_LINE)]
-        body_lines = self.excerpt.text.count("\n") - (self.blanked() or "").count("\n")
-        approaches = FOR_SHORT if self.function and body_lines <= LONG_FUNCTION else FOR_LONG
-        usable = [approach for approach in approaches if not approach.afresh or self.blanked()]
-        return usable[tries % len(usable)]
+            return FOR_LINE
+        blanked = self.blanked()
+        if self.excerpt.text.count("\n") - (blanked or "").count("\n") > LONG_FUNCTION:
+            return FOR_LONG
+        return [each for each in FOR_SHORT if blanked or not each.afresh]
 
 
-def prompt_for(suspect: Suspect, tries: int, request: str, failures: Sequence[str], thought: str | None) -> Prompt:
+def prompt_for(
+    suspect: Suspect, approach: Approach, request: str, failures: Sequence[str], thought: str | None
+) -> Prompt:
     """`failures` is the check's own, then those of earlier attempts. `thought` answers the first question, if any."""
-    approach, excerpt = suspect.approach(tries), suspect.excerpt
+    excerpt = suspect.excerpt
     if approach.afresh:
         asserted = re.findall(r"(?m)^[\s>]*((?:self\.)?(?:assert|expect\().*)$", "\n".join(failures))
         examples = "\n".join(dict.fromkeys(asserted))
@@ -78,12 +86,11 @@ def prompt_for(suspect: Suspect, tries: int, request: str, failures: Sequence[st
     name = suspect.function or excerpt.path
     first, ask = (each.format(name=name, line=suspect.line_text) for each in (approach.first, approach.ask))
     messages = [Message("user", paragraphs(f"The task: {request}", *shown, first or ask))]
-    temperature = 0.8 if approach in map(suspect.approach, range(tries)) else 0.2
     if first and thought is None:
-        return Prompt("", messages, temperature=temperature, max_tokens=70, stop=["\n\n"])
+        return Prompt("", messages, max_tokens=70, stop=["\n\n"])
     if first:
         messages += [Message("assistant", thought or "..."), Message("user", ask)]
-    limit = 200 if approach is FIX_LINE else 200 + len(excerpt.text) // 3
+    limit = 200 if approach in FOR_LONG else 200 + len(excerpt.text) // 3
     if suspect.line:
         limit = 50 + len(suspect.line_text) // 2
-    return Prompt("", messages, temperature=temperature, max_tokens=limit, stop=["\n```\n", "\n``` "])
+    return Prompt("", messages, max_tokens=limit, stop=["\n```\n", "\n``` "])

@@ -3,7 +3,7 @@
 After an error such a model mostly rambles or repeats itself, so no attempt sees another, only the assertions it broke.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, override
 
@@ -19,7 +19,7 @@ from sai.core.text import head_and_tail, paragraphs
 from sai.core.threads import in_thread
 from sai.intent.targets import aim_of
 from sai.loop import Guide, Next, gives_up
-from sai.repair.asking import Suspect, prompt_for
+from sai.repair.asking import Approach, Suspect, prompt_for
 from sai.repair.briefing import Briefing
 from sai.repair.clues import Heat
 from sai.repair.code_blocks import edits_from, line_edit
@@ -32,6 +32,8 @@ from sai.workspace.mark import Mark
 PATIENCE = 3
 """Attempts, after which a model that has yet to write any code is taken to have nothing to offer."""
 FAILURE_LIMIT = 600
+STEADY, VARIED = 0.2, 0.8
+"""Temperatures. The same question again needs a different answer."""
 
 
 class _Trial(NamedTuple):
@@ -83,9 +85,10 @@ class Attempts(Guide):
     @override
     async def ask(self) -> Reply:
         """The reply to a prompt of its own, about one suspect. The conversation is not sent."""
-        suspect = self._suspect
-        prompt = prompt_for(suspect, self._tries[suspect], self.briefing.request, self._failures, self._thought)
-        reply = await self.caller.send(prompt._replace(system=self._system), self.emit)
+        suspect, approach = self._suspect, self._approach
+        prompt = prompt_for(suspect, approach, self.briefing.request, self._failures, self._thought)
+        temperature = VARIED if approach in self._asked[suspect] else STEADY
+        reply = await self.caller.send(prompt._replace(system=self._system, temperature=temperature), self.emit)
         if not may_hold_edits(reply):
             return reply
         return await self.try_out(reply, without_tests(self._edits_in(reply.message.content)))
@@ -135,7 +138,7 @@ class Attempts(Guide):
     async def _conclude(self, reply: str, written: bool) -> str | None:
         """Conclude the attempt just made. Returns the answer once there is no more to try."""
         trial, self._trial = self._trial, None
-        if self._suspect.approach(self._tries[self._suspect]).first and self._thought is None and not trial:
+        if self._approach.first and self._thought is None and not trial:
             self._thought = reply.strip()
             return None
         self._thought = None
@@ -147,11 +150,15 @@ class Attempts(Guide):
             await self.emit(Notice("check", "Fewer tests fail, so that change stays."))
             self._begin(trial.run, trial.plan_for_rest)
             return None
-        self._tries[self._suspect] += 1
+        suspect, approach = self._suspect, self._approach
+        self._asked[suspect].append(approach)
+        if not trial:
+            self._fruitless[suspect].add(approach)
+        self._position += 1
         self._failures += [trial.run.summary(FAILURE_LIMIT)] if trial and trial.run else []
         await self.emit(Notice("check", f"Attempt {self._made} {_in_words(trial)}."))
         hopeless = self._made == PATIENCE and not self._wrote_code
-        return self._defeat() if hopeless or self._tries.total() == len(self._plan) else None
+        return self._defeat() if hopeless or self._position == len(self._plan) else None
 
     async def _run_check(self) -> _Trial:
         failure = self._failure
@@ -170,12 +177,18 @@ class Attempts(Guide):
 
     @property
     def _suspect(self) -> Suspect:
-        return self._plan[self._tries.total()]
+        return self._plan[self._position]
+
+    @property
+    def _approach(self) -> Approach:
+        return self._suspect.approach(self._asked[self._suspect], self._fruitless[self._suspect])
 
     def _begin(self, failure: CheckRun, plan: Sequence[Suspect]) -> None:
         self._failure, self._plan = failure, plan
         self._failures = [failure.summary(FAILURE_LIMIT)]
-        self._tries: Counter[Suspect] = Counter()
+        self._position = 0
+        self._asked: dict[Suspect, list[Approach]] = defaultdict(list)
+        self._fruitless: dict[Suspect, set[Approach]] = defaultdict(set)
 
     async def _plan_for(self, failure: CheckRun, heat: Heat) -> list[Suspect]:
         return await in_thread(schedule, self.workspace, failure.output, self.briefing.request, heat)

@@ -1,10 +1,11 @@
 """What each of a small model's attempts works on."""
 
-from itertools import chain, repeat
+from collections.abc import Iterator, Sequence
+from itertools import batched
 
 from sai.code.sources import Sources
 from sai.code.test_files import is_test_path
-from sai.repair.asking import Suspect
+from sai.repair.asking import FOR_LINE, Suspect
 from sai.repair.clues import Heat
 from sai.repair.evidence import SMALL_LIMIT, gather
 from sai.repair.hot_lines import hot_lines
@@ -12,9 +13,8 @@ from sai.workspace.workspace import Workspace
 
 QUICK_EXCERPT = 900
 """Characters. A slow model reads and rewrites a longer one in the time that it takes to try six lines."""
-_FUNCTION_RANKS = (0, 0, 0, 1, 0, 2, 0, 1, 0, 3, 1, 2, 0, 4, 0, 1, 0, 2, 0, 0)
-_LINE_RANKS = ((0, 0, 1, 1, 2), (0, 2, 3, 3, 4, 4, 1), (5, 6, 7, 0, 2), (8, 9, 5, 6, 7))
-"""After a traced run, the lines to try before each of the first few functions."""
+FUNCTION_ATTEMPTS = 20
+LINES_AT_A_TIME = 3
 
 
 def schedule(workspace: Workspace, failure: str, request: str, heat: Heat) -> list[Suspect]:
@@ -25,8 +25,21 @@ def schedule(workspace: Workspace, failure: str, request: str, heat: Heat) -> li
     if not functions:
         return []
     lines = [Suspect(*each) for each in hot_lines(sources, failure, heat, is_test_path)]
+    groups = batched(lines, LINES_AT_A_TIME, strict=False)
     plan = []
-    for rank, line_ranks in zip(_FUNCTION_RANKS, chain(_LINE_RANKS, repeat(())), strict=False):
-        first, function = [lines[each] for each in line_ranks if each < len(lines)], functions[rank % len(functions)]
-        plan += first if first and len(function.excerpt.text) > QUICK_EXCERPT else [*first, function]
+    for function in _in_turns(functions):
+        # A line's attempts follow one another, so that the server still has their prompt in its cache.
+        group = [line for line in next(groups, ()) for _ in FOR_LINE]
+        plan += group
+        if not group or len(function.excerpt.text) <= QUICK_EXCERPT:
+            plan.append(function)
     return plan
+
+
+def _in_turns(functions: Sequence[Suspect]) -> Iterator[Suspect]:
+    """The second likeliest gets half as many attempts as the first, the third a third as many, and so on."""
+    tries = [0] * len(functions)
+    for _ in range(FUNCTION_ATTEMPTS):
+        rank = min(range(len(functions)), key=lambda rank: (tries[rank] + 1) * (rank + 1))
+        tries[rank] += 1
+        yield functions[rank]

@@ -195,6 +195,14 @@ def test_later_attempts_hide_the_bug_and_keep_the_description(project):
     assert (project / "calc.py").read_text() == described.replace("-", "+")
 
 
+def test_a_way_of_asking_that_got_the_code_back_unchanged_is_not_used_again(project):
+    wrong = [block(f"return {number}") for number in range(10, 40)]
+    with ModelServer(block("return a - b"), *wrong, pages=SMALL) as server:
+        Agent(LLM("m", server.url), project, allow_edits=True, max_steps=8).ask(REPAIR)
+    asked = [request["messages"][-1]["content"] for request in server.requests]
+    assert [sum(words in text for text in asked) for words in ("Fix it.", "One line")] == [1, 4]
+
+
 def test_steering_reaches_the_next_attempt(project):
     def interrupted(messages):
         agent.steer("it should add")
