@@ -48,7 +48,9 @@ def _imports(path: str, text: str) -> list[tuple[str, set[str]]]:
             continue
         statement = source(node).strip()
         if names := node.children_by_field_name("name"):
-            start = statement.partition("import ")[0]
+            # The tree has no `lazy`, so the start is taken from the text itself.
+            written = text.encode(errors="replace")[node.start_byte : node.end_byte].decode()
+            start = written.partition("import ")[0]
             found += [(f"{start}import {source(name)}", {source(name).split()[-1].partition(".")[0]}) for name in names]
         elif path.endswith(".go"):
             found += [

@@ -136,6 +136,13 @@ def test_reindenting_leaves_the_inside_of_a_string_alone(edits):
     assert names["Cart"]().empty() == "a\nb"
 
 
+@pytest.mark.parametrize("statement", ["lazy import math", "lazy from cmath import math"])
+def test_a_lazy_import_stays_lazy(edits, statement):
+    files = {"b.py": "def g(x):\n    return x\n"}
+    code = f"{statement}\n\ndef g(x):\n    return math.sqrt(x)\n"
+    assert edits(block(code), files) == {"b.py": code}
+
+
 def test_a_missing_import_or_function_goes_to_the_suspect_that_needs_it(edits):
     files = {"a.py": "def f():\n    return 1\n", "b.py": "def g(x):\n    return math.sqrt(half(x))\n"}
     assert edits(block("import math"), files) == {"b.py": "import math\n\n" + files["b.py"]}
