@@ -29,7 +29,7 @@ from sai import LLM, Agent
 from sai.testing import ScriptedModel, call
 from support.command import SAI, sai
 from support.model_server import ModelServer
-from support.projects import write_files
+from support.projects import commit_all, git, write_files
 from support.terminal import Terminal
 
 
@@ -41,18 +41,31 @@ class Size(NamedTuple):
 
 
 SMALL, TENFOLD = Size(20, 50, 20, 10), Size(10_000, 4000, 1000, 1000)
+FRAME_END = b"\x1b[?2026l"
 CHECK = "grep -q VALUE subject.py"
+TESTS = "python3 -m unittest test_subject"
+TEST_FILE = """\
+import unittest
+
+import subject
+
+
+class Subject(unittest.TestCase):
+    def test_value(self):
+        self.assertGreaterEqual(subject.SUBJECT_VALUE, 0)
+"""
 
 
 class Interface(ExitStack):
     """`ask` and `undo` return what the user is shown. An interface that lacks a feature lacks its method."""
 
-    def __init__(self, model, folder, check=False, documents=()):
+    def __init__(self, model, folder, check=False, documents=(), attempts=1):
         super().__init__()
         self.model, self.folder, self.session = model, folder, None
-        self.options = {"check": check, "documents": documents, "allow_edits": True}
+        self.options = {"check": check, "documents": documents, "allow_edits": True, "attempts": attempts}
         self.flags = ["-m", "m", "--base-url", model.url, "--allow-edits", *(f"--doc={each}" for each in documents)]
         self.flags += ["--check", check] if check else ["--no-check"]
+        self.flags += ["--attempts", str(attempts)]
 
     def start(self):
         pass
@@ -71,6 +84,9 @@ class CommandLine(Interface):
     def undo(self):
         return self.sai("undo")
 
+    def verify(self):
+        return self.sai("verify", "--check", self.options["check"])
+
     def sai(self, *arguments):
         done = sai(*arguments, cwd=self.folder)
         assert done.returncode == 0, done.stderr
@@ -86,7 +102,12 @@ class Repl(Interface):
         terminal, seen = self.terminal, len(self.terminal.raw)
         terminal.screen.history.top.clear()
         terminal.press(f"{prompt}\r")
-        terminal.wait_until(lambda: until.encode() in terminal.raw[seen:] and "Esc stops" not in terminal.text, 20)
+
+        def is_idle():
+            """The status line must be whole, since a frame can arrive in pieces."""
+            return terminal.raw.endswith(FRAME_END) and "allowed" in terminal.text and "Esc stops" not in terminal.text
+
+        terminal.wait_until(lambda: until.encode() in terminal.raw[seen:] and is_idle(), 20)
         return terminal.raw[seen:].decode(errors="replace")
 
     def undo(self):
@@ -180,13 +201,16 @@ class Bench:
     def read(self):
         self.ask("what is set there?", call("read", path="subject.py"), sent="n49 =")
 
-    def edit(self, shown="FINISHED"):
+    def edit(self, *earlier_replies, shown="FINISHED"):
         old, new = self.subject.read_text().partition("\n")[0], f"SUBJECT_VALUE = {time.time_ns()}"
-        self.ask("change the value", call("edit", path="subject.py", old=old, new=new), shown=shown)
+        edit = call("edit", path="subject.py", old=old, new=new)
+        self.ask("change the value", *earlier_replies, edit, shown=shown)
         assert self.subject.read_text().startswith(new)
 
     def command(self):
-        self.ask("change what is needed", call("bash", command="echo $((6 * 7))th"), sent="42th")
+        line = f"last = {time.time_ns()}"
+        self.ask("change what is needed", call("bash", command=f"echo '{line}' >> subject.py"), sent="subject.py")
+        assert line in self.subject.read_text()
 
     def undo(self):
         before = self.subject.read_text()
@@ -197,6 +221,19 @@ class Bench:
 
     def check(self):
         self.edit(shown="passed")
+
+    def proof(self):
+        self.edit(shown="statement")
+
+    def verify(self):
+        with self.timed():
+            assert "every changed statement" in self.user.verify()
+
+    def review(self):
+        self.ask("review this branch", sent="SUBJECT_VALUE")
+
+    def attempts(self):
+        self.edit("BLOCKED: not this time.", shown="passed")
 
     def resume(self):
         session = self.user.new_session()
@@ -228,10 +265,13 @@ class Bench:
 
     def measure(self, runs):
         """Milliseconds for each feature that the interface has."""
-        lacking = {"undo": not hasattr(self.kind, "undo"), "compaction": not hasattr(self.kind, "compact")}
+        methods = {"undo": "undo", "compaction": "compact", "verify": "verify"}
+        lacking = {feature: not hasattr(self.kind, method) for feature, method in methods.items()}
         groups = [
             ({}, ["search", "read", "edit", "command", "undo", "resume", "compaction"]),
             ({"check": CHECK}, ["check"]),
+            ({"check": TESTS}, ["proof", "verify", "review"]),
+            ({"check": TESTS, "attempts": 2}, ["attempts"]),
             ({"documents": [str(self.documents)]}, ["indexing", "query"]),
         ]
 
@@ -256,7 +296,9 @@ def project(folder, size, tree):
         code = "".join(f"def step{n}(value):\n    return value + {n}\n\n\n" for n in range(25))
         write_files(folder, {f"package{n // 50}/module{n}.py": code for n in range(size.files)})
     subject = "SUBJECT_VALUE = 0\n" + "".join(f"n{n} = 0\n" for n in range(size.lines))
-    return write_files(folder, {"subject.py": subject})
+    commit_all(write_files(folder, {"subject.py": subject, "test_subject.py": TEST_FILE}))
+    git(folder, "switch", "-qc", "work")
+    return folder
 
 
 def main():
@@ -279,7 +321,7 @@ def main():
                 columns[interface].append(Bench(kind, folder, documents, size, model).measure(args.runs))
     print(f"Milliseconds: {' / '.join(projects)}. Small is {SMALL}; tenfold is {TENFOLD}.\n")
     print("| feature |", " | ".join(columns), "|\n" + "|---" * (len(columns) + 1) + "|")
-    for feature in columns["library"][0]:
+    for feature in columns["command line"][0] | columns["library"][0]:
         cells = (
             " / ".join(f"{each[feature]:.0f}" for each in column if feature in each) for column in columns.values()
         )
