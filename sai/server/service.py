@@ -64,7 +64,7 @@ class Service:
 
     def serve(self, listener: socket.socket) -> None:
         """Run an app of just these routes, until a signal."""
-        app = FastAPI(title="sai", version=__version__, docs_url=None, redoc_url=None)
+        app = FastAPI(title="sai", version=__version__, docs=None)
         app.include_router(self.router)
         runs = self._runs
 
