@@ -8,6 +8,8 @@ from sai.checks.verifier import Rules, Verifier
 from sai.config.settings import Settings, policy_from
 from sai.core.errors import ConfigError
 from sai.sandbox.sandbox import Limits, Sandbox
+from sai.sandbox.secrets import learn_nearby
+from sai.sandbox.survey import Survey
 from sai.workspace.workspace import Workspace
 
 
@@ -21,6 +23,11 @@ class Project:
         self.workspace = Workspace(self.policy, settings.overlay, settings.keep)
         limits = Limits(settings.max_disk, settings.max_memory, settings.max_processes)
         self.sandbox = Sandbox(self.policy, settings.sandbox, limits, settings.overlay)
+        self._nearby = Survey(self.policy, str(self.root), quick=True)
+
+    def learn_secrets(self) -> None:
+        """From now on, blank the secrets that lie in the project's upper folders. It blocks."""
+        learn_nearby(self.policy, self._nearby)
 
     def close(self) -> None:
         """End the background jobs, and close the undo store."""

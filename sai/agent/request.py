@@ -24,7 +24,6 @@ from sai.intent.specialists import Specialist
 from sai.llm.llm import LLM
 from sai.loop import gives_up
 from sai.repair.briefing import Briefing
-from sai.sandbox.secrets import learn_nearby
 from sai.tools.base import ToolContext
 lazy from sai.agent.escalation import Escalation, Outcome
 
@@ -110,7 +109,7 @@ class Request:
         self.chat.conversation.secrets = self.secrets
         self.secrets.add_environment()
         if self._own_project:
-            await in_thread(learn_nearby, self._own_project.policy)
+            await in_thread(self._own_project.learn_secrets)
         self.ask = self.ask._replace(text=self.secrets.blank(self.ask.text))
 
     def _begin(self, tidy: ExitStack) -> None:

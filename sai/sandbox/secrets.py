@@ -4,12 +4,11 @@ import os
 import re
 from collections.abc import Iterable
 
-from sai.core.policy import READ_ONLY_NAMES, Policy
+from sai.core.policy import Policy
 from sai.core.secrets import files
 from sai.core.secrets.values import credentials_in
 from sai.git.repository import find_repository
-
-_QUICK_LOOK_ENTRIES = 20_000
+from sai.sandbox.survey import Survey
 
 HISTORY_COMMAND = (
     "git rev-list --all --reflog -n 2000 | git diff-tree --stdin --root -r -p -U0 --text --no-commit-id --no-prefix"
@@ -17,29 +16,9 @@ HISTORY_COMMAND = (
 )
 
 
-def learn_nearby(policy: Policy) -> None:
-    """Learn the secrets in the project's upper folders, at once. The sandbox's own survey finds those further down."""
-    folders, found, seen = [""], [], 0
-    for folder in folders:
-        try:
-            with os.scandir(policy.root / folder) as listing:
-                entries = list(listing)
-        except OSError:
-            continue
-        for entry in entries:
-            is_folder = entry.is_dir(follow_symlinks=False)
-            if not (is_folder or policy.hidden) and files.is_source(entry.name):
-                continue
-            path = folder + entry.name
-            if not is_folder:
-                if policy.may_be_secret(path):
-                    found.append(path)
-            elif entry.name not in READ_ONLY_NAMES and not policy.is_generated(path):
-                folders.append(f"{path}/")
-        seen += len(entries)
-        if seen > _QUICK_LOOK_ENTRIES:
-            break
-    learn(policy, [f"{policy.root}/{path}" for path in found])
+def learn_nearby(policy: Policy, survey: Survey) -> None:
+    """Learn the secrets that this quick survey finds, and git's. A command's own survey finds those further down."""
+    learn(policy, survey.look().secrets)
     if repository := find_repository(policy.root):
         policy.secrets.add(in_git_config(f"{repository.common}/config"))
 

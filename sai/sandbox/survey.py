@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from sai.core.paths import inside
 from sai.core.policy import READ_ONLY_NAMES, Policy
-from sai.core.secrets.files import SOURCE_ENDINGS
+from sai.core.secrets.files import is_source
+
+QUICK_LOOK_ENTRIES = 20_000
 
 
 class Found(NamedTuple):
@@ -38,13 +40,17 @@ class _Listing(NamedTuple):
     stamp: int | None
     folders: list[str]
     found: Found | None
+    entries: int
 
 
 class Survey:
     """A folder is listed again only when its ctime has moved, which unlike its mtime no command can set back."""
 
-    def __init__(self, policy: Policy, top: str, links: bool = False, buried: Buried | None = None) -> None:
-        """Finding hard links costs a stat for each file."""
+    def __init__(
+        self, policy: Policy, top: str, links: bool = False, buried: Buried | None = None, quick: bool = False
+    ) -> None:
+        """Finding hard `links` costs a stat for each file. A `quick` survey only seeks secrets in upper folders."""
+        self._quick = quick
         self._links = links
         self._buried = {} if buried is None else buried
         self._policy = policy
@@ -54,7 +60,7 @@ class Survey:
 
     def look(self) -> Found:
         """What is there now. Any thread may call."""
-        found = [_nothing()]
+        found, seen = [_nothing()], 0
         with self._lock:
             known, listings, folders = self._listings, {}, [self._top]
             for folder in folders:
@@ -73,6 +79,9 @@ class Survey:
                 folders += listing.folders
                 if listing.found:
                     found.append(listing.found)
+                seen += listing.entries
+                if self._quick and seen > QUICK_LOOK_ENTRIES:
+                    break
             self._listings = listings
         return Found._make(list(chain.from_iterable(field)) for field in zip(*found, strict=True))
 
@@ -86,24 +95,24 @@ class Survey:
         folders, found = [], _nothing()
         if not descend and inside(folder, str(self._policy.root)) and self._policy.holds_packages(prefix[:-1]):
             found.packages.append(folder)
-        if not descend:
+        if not (descend or self._quick):
             found.buried.extend(self._secrets_below(folder, stamp))
         skips_source = not (self._links or self._policy.hidden)
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                # Nearly every entry is plain source, and each command's first look must be quick.
-                if skips_source and entry.name.endswith(SOURCE_ENDINGS) and entry.name[0] != "." and entry.is_file():
-                    continue
-                if entry.name.lower() in READ_ONLY_NAMES:
-                    found.protected.append(entry.path)
-                elif entry.is_dir(follow_symlinks=False):
-                    if self._policy.is_hidden(prefix + entry.name):
-                        found.hidden.append(entry.path)
-                    elif descend:
-                        folders.append(entry.path)
-                else:
-                    self._note_file(entry, prefix + entry.name, found)
-        return _Listing(stamp if settled else None, folders, found if any(found) else None)
+        with os.scandir(folder) as listing:
+            entries = list(listing)
+        for entry in entries:
+            # Nearly every entry is plain source, and each command's first look must be quick.
+            if skips_source and is_source(entry.name) and entry.is_file():
+                continue
+            if entry.name.lower() in READ_ONLY_NAMES:
+                found.protected.append(entry.path)
+            elif not entry.is_dir(follow_symlinks=False):
+                self._note_file(entry, prefix + entry.name, found)
+            elif not self._quick and self._policy.is_hidden(prefix + entry.name):
+                found.hidden.append(entry.path)
+            elif descend:
+                folders.append(entry.path)
+        return _Listing(stamp if settled else None, folders, found if any(found) else None, len(entries))
 
     def _note_file(self, entry: os.DirEntry[str], name: str, found: Found) -> None:
         if self._policy.may_be_secret(name):

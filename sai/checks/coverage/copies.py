@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -34,13 +34,19 @@ def witnesses(files: Files, path: str) -> list[str]:
 
 
 def maybe_copied(
-    files: Files, listing: Sequence[str], paths: Collection[str], loaded: set[str], cases: Collection[Case]
+    files: Files,
+    listing: Callable[[], Sequence[str]],
+    paths: Collection[str],
+    loaded: set[str],
+    cases: Collection[Case],
 ) -> list[str]:
     """Those of `paths` that these tests may have run from a copy. `loaded` are the sources that they did load."""
     built = [path for path in paths if suffix_of(path) in JAVASCRIPT and _has_a_build_in_use(files, path, cases)]
     unloaded = [path for path in paths if _is_unwitnessed(files, path, loaded)]
-    reach = Reach(files, listing, unloaded)
-    return built or (unloaded if unloaded and any(map(reach.of, cases)) else [])
+    if built or not unloaded:
+        return built
+    reach = Reach(files, listing(), unloaded)
+    return unloaded if any(map(reach.of, cases)) else []
 
 
 def _is_unwitnessed(files: Files, path: str, loaded: set[str]) -> bool:

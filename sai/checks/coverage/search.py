@@ -124,7 +124,7 @@ class Search:
         loaded = {path for path, file in self._marked.items() if not marks.isdisjoint(file.numbers)}
         doubted = [path for path, file in self._marked.items() if not unseen.isdisjoint(file.lines)]
         cases = [case for run in self.runs for case in run.cases.values()]
-        return maybe_copied(self._files, self.workspace.files(), doubted, loaded, cases)
+        return maybe_copied(self._files, self.workspace.files, doubted, loaded, cases)
 
     def _is_for_another_language(self, run: CheckRun) -> bool:
         return not any(suffix_of(path) in runner.languages for runner in run.runners for path in self._marked)

@@ -18,7 +18,6 @@ from sai.cli import output
 from sai.cli.options import CheckOptions, Text, settings_from
 from sai.core.errors import ConfigError
 from sai.core.events import EXIT_CODES, Emit, Event, Result, StopReason, discard
-from sai.sandbox.secrets import learn_nearby
 
 
 def run(
@@ -39,7 +38,7 @@ def run(
         if stop_hook and not changes:
             return 0
         project.policy.secrets.add_environment()
-        learn_nearby(project.policy)
+        project.learn_secrets()
         verdict = project.policy.secrets.blanked(asyncio.run(_judge(branch, options.check is not None)))
     if stop_hook:
         if verdict.blamed:

@@ -41,7 +41,7 @@ _MAY_BE_A_KEY = r"(?i)\.?[\w-]+(\.(txt|json|asc|bak|old|dat|priv))?"
 _HINT_OF_A_KEY = r"(?i)key|token|secret|cred|rsa|ed25519|priv|adminsdk|identity"
 _TEMPLATE = r"(?i).*(\b|_)(example|sample|template|dist)\b.*|go\.env"
 # Most files are source, and this is asked of every name in a project.
-SOURCE_ENDINGS = (".py", ".js", ".ts", ".tsx", ".jsx", ".go", ".rs", ".c", ".h", ".java", ".md", ".html", ".css")
+_SOURCE_ENDINGS = (".py", ".js", ".ts", ".tsx", ".jsx", ".go", ".rs", ".c", ".h", ".java", ".md", ".html", ".css")
 
 _ASSIGNMENT = r"""(?xm) # As in: export TOKEN = "abc" # a note. A quoted value may run over several lines.
     ^[ \t#;]* (?:export[ \t]+)? (?P<name> //\S+?:\w+(?==) | "[\w.-]+" | [\w.@/\[\]-]+(?::registry)? )
@@ -78,7 +78,7 @@ def is_key(path: str) -> bool:
 
 def is_source(name: str) -> bool:
     """Whether a file of this name is code or prose. Most are, which settles that it is no secret."""
-    return name.endswith(SOURCE_ENDINGS) and not name.lower().startswith(".env")
+    return name.endswith(_SOURCE_ENDINGS) and not name.lower().startswith(".env")
 
 
 def may_hold_secrets(path: str) -> bool:
