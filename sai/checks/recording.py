@@ -3,7 +3,7 @@
 import os
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from sai.checks.cases import Case, merged
 from sai.checks.files import Files
 from sai.checks.runners import all_runners
 from sai.checks.runners.base import Reading, Runner, Suite
-from sai.checks.runners.junit import collect, read_junit
+from sai.checks.runners.junit import read_junit
 from sai.checks.selection import Selection
 from sai.core.decoding import decode
 from sai.workspace.tree import Tree
@@ -31,6 +31,12 @@ real=$(PATH=$others command -v {program})
 leave_environment() {{ PATH=$others; unset SAI_RESULTS; }}
 {body}
 """
+_COLLECT = """\
+find . -name node_modules -prune -o -name .git -prune -o \\( {paths} \\) -newer "$SAI_RESULTS/start" -print0 |
+    while IFS= read -r -d '' report; do
+        {naming}
+        {{ echo "$report"; cat "$report"; }} > "$SAI_RESULTS/out/$name.$((++copied))"
+    done"""
 
 
 class Results(NamedTuple):
@@ -113,8 +119,9 @@ class Recording:
     def after(self) -> str:
         """Bash to run last, since what the check wrote in the project is thrown away."""
         if self.suite.junit:
-            return collect(_NAMED, "./" + self.suite.junit.removeprefix("./").replace("**/", "*"))
-        return "\n".join(probe.after for probe in self._probes)
+            return _collecting({_NAMED: "./" + self.suite.junit.removeprefix("./").replace("**/", "*")})
+        probes = zip(self._runners, self._probes, strict=True)
+        return _collecting({runner.name: probe.reports for runner, probe in probes if probe.reports})
 
     def read(self, files: Files) -> Results:
         """What the run left."""
@@ -144,6 +151,14 @@ class Recording:
 
     def _text(self, path: str) -> str:
         return decode(self._tree.read(f"{self._name}/{path}", MAX_RESULT_BYTES)[0])[0]
+
+
+def _collecting(patterns: Mapping[str, str]) -> str:
+    """Bash that copies each runner's new reports to its results. One search serves all, as a large tree is slow."""
+    quoted = {name: shlex.quote(pattern) for name, pattern in patterns.items()}
+    paths = " -o ".join(f"-path {pattern}" for pattern in quoted.values())
+    naming = "; ".join(f"glob={pattern}; [[ $report != $glob ]] || name={name}" for name, pattern in quoted.items())
+    return _COLLECT.format(paths=paths, naming=naming) if patterns else ""
 
 
 def _runners_of(suite: Suite) -> Sequence[Runner]:

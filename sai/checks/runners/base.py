@@ -56,8 +56,8 @@ class Probe(NamedTuple):
     """For a program on PATH, bash to run in its place. There, `$real` is the program."""
     before: str = ""
     """Bash to run before the check."""
-    after: str = ""
-    """Bash to run after it. A file newer than `$SAI_RESULTS/start` was written by the check."""
+    reports: str = ""
+    """For a runner that writes its results in the project, a pattern for their paths, as for `find -path`."""
 
 
 class Reading(NamedTuple):

@@ -7,7 +7,7 @@ from typing import override
 from sai.checks.cases import Case
 from sai.checks.files import Files
 from sai.checks.runners.base import Probe, Reading, Runner, Suite
-from sai.checks.runners.junit import collect, read_collected
+from sai.checks.runners.junit import read_collected
 from sai.checks.selection import Selection
 from sai.code.languages import JVM
 
@@ -37,7 +37,7 @@ class Gradle(Runner):
 
     @override
     def probe(self, only: Selection) -> Probe:
-        return Probe(after=collect(self.name, "*/build/test-results/*TEST-*.xml"))
+        return Probe(reports="*/build/test-results/*TEST-*.xml")
 
     @override
     def read(self, text: str, reading: Reading) -> Iterator[Case]:

@@ -28,15 +28,6 @@ def read_junit(text: str, reading: Reading) -> Iterator[Case]:
         yield Case(test, status, _place(element, reading), name, message, parameters)
 
 
-def collect(name: str, pattern: str) -> str:
-    """Bash that copies the reports which a run wrote, and whose paths match, to the results of the runner `name`."""
-    return f"""\
-find . -name node_modules -prune -o -name .git -prune -o -path '{pattern}' -newer "$SAI_RESULTS/start" -print0 |
-    while IFS= read -r -d '' report; do
-        {{ echo "$report"; cat "$report"; }} > "$SAI_RESULTS/out/{name}.$((++copied))"
-    done"""
-
-
 def read_collected(text: str, reading: Reading, build_folder: str) -> Iterator[Case]:
     """A report that `collect` copied. Its first line is its path, which tells the module that it belongs to."""
     path, _, xml = text.partition("\n")

@@ -9,7 +9,7 @@ from typing import override
 from sai.checks.cases import Case
 from sai.checks.files import Files
 from sai.checks.runners.base import Probe, Reading, Runner, Suite
-from sai.checks.runners.junit import collect, read_collected
+from sai.checks.runners.junit import read_collected
 from sai.checks.selection import Selection
 from sai.code.languages import JVM
 
@@ -45,8 +45,8 @@ class Maven(Runner):
         if only.names and all(map(str.isidentifier, only.names)):
             options.append(f"-Dtest=#{'+'.join(only.names)}")
             options += ["-Dsurefire.failIfNoSpecifiedTests=false", "-DfailIfNoTests=false"]
-        after = collect(self.name, "*/target/*-reports/TEST-*.xml")
-        return Probe({"maven-options": " ".join(options)}, {"mvn": _WRAPPER}, after=after)
+        reports = "*/target/*-reports/TEST-*.xml"
+        return Probe({"maven-options": " ".join(options)}, {"mvn": _WRAPPER}, reports=reports)
 
     @override
     def read(self, text: str, reading: Reading) -> Iterator[Case]:
