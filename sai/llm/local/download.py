@@ -10,6 +10,8 @@ from sai.core.text import one_line
 
 NEEDED = ["*.json", "*.jinja", "*.safetensors"]
 REPORTS = 20
+LONGEST_WAIT = 86_400
+"""Seconds. The hub's HTTP client overflows on a time limit of years, which some set to mean none."""
 
 
 def download(model: str, report: Callable[[str], None]) -> str:
@@ -19,6 +21,7 @@ def download(model: str, report: Callable[[str], None]) -> str:
     import huggingface_hub as hub
     from huggingface_hub import constants, utils
 
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
     total = done = 0
 
     class Progress(utils.tqdm):  # type: ignore[misc]
