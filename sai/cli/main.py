@@ -65,7 +65,8 @@ def main() -> NoReturn:
     except OSError as error:  # The output cannot be written.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 128 + signal.SIGPIPE if isinstance(error, BrokenPipeError) else 1
-    gc.freeze()  # Spares the exit a last collection.
+    if "triton" not in sys.modules:  # PyTorch loads it, and it would report each frozen object as a leak.
+        gc.freeze()  # Spares the exit a last collection.
     sys.exit(status)
 
 
