@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tarfile
 import time
-import venv
 from pathlib import Path
 
 from sai import Agent
@@ -28,7 +27,7 @@ REQUEST = "fix the failing test"
 PYTEST = [".venv/bin/python", "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 
 
-def pristine(work, bug):
+def pristine(work, bug, python):
     """The unpacked source distribution, with a venv of its own that has pytest and survives being copied."""
     package, version = bug["package"], bug["version"]
     folder, downloads = work / f"{package}-{version}", work / "sdists"
@@ -38,7 +37,7 @@ def pristine(work, bug):
         subprocess.run([*pip, *download], check=True)
         with tarfile.open(downloads / f"{folder.name}.tar.gz") as archive:
             archive.extractall(work, filter="data")
-        venv.create(folder / ".venv", symlinks=True)
+        subprocess.run([python, "-m", "venv", "--without-pip", folder / ".venv"], check=True)
         subprocess.run([*pip, "--python", folder / ".venv/bin/python", "install", "pytest"], check=True)
         (next(folder.glob(".venv/lib/*/site-packages")) / "project.pth").write_text("../../../../src\n")
         subprocess.run(PYTEST, cwd=folder, check=True, capture_output=True)
@@ -91,6 +90,7 @@ def repair(project, original, args):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path, help="a folder for the packages; kept, and used again")
+    parser.add_argument("--python", default="python3.11", help="for the packages, some of which fail on a later one")
     parser.add_argument("--count", type=int, help="only the first so many bugs")
     parser.add_argument("--sai", type=Path, help="also let this sai program try each repair")
     parser.add_argument("--base-url")
@@ -101,7 +101,7 @@ def main():
         parser.error("--sai needs --base-url and --model")
     rows = []
     for bug in BUGS[: args.count]:
-        original = pristine(args.work.resolve(), bug)
+        original = pristine(args.work.resolve(), bug, args.python)
         project, faulty = broken(original, bug)
         row = {"package": bug["package"], "function": faulty.full_name, **locate(project, bug, faulty)}
         rows.append(row | repair(project, original, args) if args.sai else row)
