@@ -29,7 +29,7 @@ def measure(folder, calls):
     with ModelServer(*(Raw(body=stream_of(reply)) for reply in [*calls, "done"])) as server:
         server.RequestHandlerClass, server.arrivals = Unparsed, []
         options = ["-m", "m", "--base-url", server.url, "--max-steps", "600", "--allow-edits"]
-        done = sai("run", "go", "-C", folder, *options)
+        done = sai("run", "what is in these files?", "-C", folder, *options)
     assert done.returncode == 0, done.stderr
     steps = [(later - earlier) * 1000 for earlier, later in zip(server.arrivals, server.arrivals[1:], strict=False)]
     return statistics.median(steps[2:9]), statistics.median(steps[497:504])
