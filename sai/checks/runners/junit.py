@@ -29,7 +29,7 @@ def read_junit(text: str, reading: Reading) -> Iterator[Case]:
 
 
 def read_collected(text: str, reading: Reading, build_folder: str) -> Iterator[Case]:
-    """A report that `collect` copied. Its first line is its path, which tells the module that it belongs to."""
+    """A copy of a report. Its first line is its path, which tells the module that it belongs to."""
     path, _, xml = text.partition("\n")
     module = join(reading.folder, path.rpartition(f"/{build_folder}/")[0])
     return read_junit(xml, reading._replace(folder=module))
