@@ -95,7 +95,7 @@ class Survey:
         folders, found = [], _nothing()
         if not descend and inside(folder, str(self._policy.root)) and self._policy.holds_packages(prefix[:-1]):
             found.packages.append(folder)
-        if not (descend or self._quick):
+        if not descend:
             found.buried.extend(self._secrets_below(folder, stamp))
         skips_source = not (self._links or self._policy.hidden)
         with os.scandir(folder) as listing:
@@ -108,7 +108,10 @@ class Survey:
                 found.protected.append(entry.path)
             elif not entry.is_dir(follow_symlinks=False):
                 self._note_file(entry, prefix + entry.name, found)
-            elif not self._quick and self._policy.is_hidden(prefix + entry.name):
+            elif self._quick:  # Caches and packages would use up its entries.
+                if not self._policy.is_generated(prefix + entry.name):
+                    folders.append(entry.path)
+            elif self._policy.is_hidden(prefix + entry.name):
                 found.hidden.append(entry.path)
             elif descend:
                 folders.append(entry.path)
