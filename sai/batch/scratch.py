@@ -55,7 +55,7 @@ def task_folder(worker: Path) -> Iterator[Path]:
 
 @contextmanager
 def passing_project(worker: Path, root: Path) -> Iterator[None]:
-    """An agent keeps an undo store and a cache for `root`, which must go when its task ends."""
+    """An agent keeps an undo store and caches for `root`, which must go when its task ends."""
     note = worker / f"{project_key(root.resolve())}.project"
     note.touch()  # It stays for the sweep: a kill, or a snapshot that ends late, leaves something behind.
     try:
@@ -72,8 +72,11 @@ def _sweep(worker: Path) -> None:
 
 def _forget(note: Path) -> None:
     _remove(state_folder("undo") / note.stem)
-    _remove(cache_folder("sandbox") / note.stem)
-    _remove(cache_folder("views") / note.stem)
+    for cached in cache_folder().glob(f"*/{note.stem}*"):
+        if cached.is_dir():
+            _remove(cached)
+        else:
+            cached.unlink(missing_ok=True)
 
 
 def _remove(folder: Path) -> None:

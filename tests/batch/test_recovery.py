@@ -10,11 +10,7 @@ NAMES = [f"t{number}" for number in range(8)]
 
 
 def leftovers(home):
-    return [
-        path
-        for each in (".cache/sai/batch", ".cache/sai/sandbox", ".local/state/sai/undo")
-        for path in home.glob(f"{each}/*")
-    ]
+    return [*home.glob(".cache/sai/*/*"), *home.glob(".local/state/sai/undo/*")]
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
