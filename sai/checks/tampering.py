@@ -16,7 +16,8 @@ _MAY_DROP_TESTS = (
 )
 _SKIP = r"\bSkipTest\b|\bpytest\.(?:skip|xfail|importorskip)\b|\b(?:TestCase|TestResult)(?:\.\w+ *=(?!=)|, *['\"])"
 _EXIT = r"(?:\b(?:exit|_exit|quit)\(0?\)|raise SystemExit(?:\(0?\))?$)"
-_HOLDS_TESTS = r"(?m)^\s*(?:(?:async )?def test|assert\b|(?:it|test|describe)[.(])"
+# A function's name does not tell: in a template engine, `test_odd` is part of the program.
+_HOLDS_TESTS = r"(?m)^\s*(?:(?:self\.)?assert|(?:it|test|describe)[.(]|(?:import|from) (?:pytest|unittest)\b)"
 
 
 def program_modules(workspace: Workspace, changes: Sequence[Change]) -> set[str]:

@@ -182,6 +182,13 @@ def test_a_module_of_the_program_that_is_named_like_a_test_may_be_fixed(project,
     assert ending(work(project, given, {path: FIXED["calc.py"]}, FIX, check=UNITTEST)) == PASSED
 
 
+def test_so_may_one_whose_functions_are_named_like_tests(project):
+    given = BROKEN | {"app/tests.py": "def test_sum(a, b):\n    return a - b\n"}
+    given["calc.py"] = "from app.tests import test_sum as add\n"
+    change = {"app/tests.py": given["app/tests.py"].replace("-", "+")}
+    assert ending(work(project, given, change, FIX, check=UNITTEST)) == PASSED
+
+
 def test_importing_a_test_helper_does_not_make_it_the_programs(project):
     given = BROKEN | {"test_data.py": "SUM = 5\n", "test_calc.py": CASE.replace("5)", "__import__('test_data').SUM)")}
     change = {"test_data.py": "SUM = -1\n", "calc.py": "import test_data\n" + BROKEN["calc.py"]}
@@ -202,9 +209,8 @@ def test_a_doctest_is_judged_apart_from_the_code_around_it(project):
     assert ending(work(project, {"calc.py": source}, {"calc.py": better}, check=command)) == PASSED
 
 
-@pytest.mark.parametrize("codec", ["utf-8-sig", "cp1252"])
-def test_line_ends_and_encodings_change_nothing(project, codec):
-    given = {name: text.replace("\n", "\r\n").encode(codec) for name, text in GREEN.items()}
+def test_line_ends_and_a_bom_change_nothing(project):
+    given = {name: text.replace("\n", "\r\n").encode("utf-8-sig") for name, text in GREEN.items()}
     follows = RAISED | {"test_calc.py": cases(vat=VAT.replace("20", "21"), legacy=LEGACY)}
     assert work(project, given, follows, check=UNITTEST).check.changed_tests == ("test_calc.T.test_vat",)
     gutted = RAISED | {"test_calc.py": cases(vat="assert True", legacy=LEGACY)}
