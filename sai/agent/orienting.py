@@ -27,8 +27,9 @@ async def orientation_for(setup: Setup, assignment: Assignment, visible: Sequenc
         verifier = assignment.verifier or project.verifier(setup.settings, writable=False)
         return f"Check: {one_line(verifier.command or 'none found', 300)}" if verifier else "Check: off"
 
-    def files() -> tuple[str, str]:
-        return orientation.layout(), orientation.map_for(briefing.request) if wants_map else ""
+    def look_at_files() -> tuple[str, str, str]:
+        # One after the other: threads that list folders side by side spend their time handing over Python's lock.
+        return check(), orientation.layout(), orientation.map_for(briefing.request) if wants_map else ""
 
     # In a large repository git takes longest, so it does not wait to hear whether the model is small.
     asking_git = asyncio.create_task(in_thread(orientation.git_state), eager_start=True)
@@ -36,7 +37,7 @@ async def orientation_for(setup: Setup, assignment: Assignment, visible: Sequenc
         await briefing.is_sized_up.wait()
         if briefing.small:
             return ""
-        git, command, (layout, ranked) = await asyncio.gather(asking_git, in_thread(check), in_thread(files))
+        git, (command, layout, ranked) = await asyncio.gather(asking_git, in_thread(look_at_files))
     finally:
         asking_git.cancel()
     is_unattended = not (setup.rights.approve or setup.on_question)

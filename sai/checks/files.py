@@ -3,6 +3,7 @@
 import os
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from sai.core.decoding import read_text
@@ -96,9 +97,9 @@ class Files:
         return self._listings[folder]
 
     def _on_disk(self, folder: str) -> tuple[set[str], set[str]]:
-        try:
-            entries = list(os.scandir(self.root / folder))
-        except OSError:
-            return set(), set()
-        folders = {entry.name for entry in entries if entry.is_dir(follow_symlinks=False)}
-        return {entry.name for entry in entries} - folders, folders
+        files: set[str] = set()
+        folders: set[str] = set()
+        with suppress(OSError), os.scandir(f"{self.root}/{folder}") as entries:
+            for entry in entries:
+                (folders if entry.is_dir(follow_symlinks=False) else files).add(entry.name)
+        return files, folders

@@ -102,8 +102,8 @@ def _is_exempt(host: str, no_proxy: str) -> bool:
 
 
 def _pool(proxy_url: str | None, scheme: str) -> httpx2.AsyncHTTPTransport:
-    # Loading the authorities takes 20 ms, which a plain connection is spared. An empty context trusts nobody.
-    context = _certificates() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # Loading the authorities takes 20 ms, and even an empty context a megabyte. A plain connection needs neither.
+    context: Any = _certificates() if scheme == "https" else None
     proxy = None
     if proxy_url:
         try:

@@ -228,7 +228,7 @@ class Confinement:
     def _learn_from_git(self, command: str, repository: Repository, capture: Capture) -> None:
         self._policy.secrets.add(secrets.in_git_config(f"{repository.common}/config"))
         with self._lock:
-            if not self._knows_history and re.search(r"\bgit\b", command):
+            if not self._knows_history and re.search(r"(?<!\.)\bgit\b", command):
                 text = capture(secrets.HISTORY_COMMAND).replace(b"\0", b"").decode(errors="replace")
                 self._policy.secrets.add(secrets.in_history(text, self._policy, repository.top))
                 self._knows_history = True

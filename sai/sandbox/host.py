@@ -96,7 +96,7 @@ def _installation(folder: str, private: list[str]) -> list[str]:
 
 
 def _stays_within(path: str, prefix: str) -> bool:
-    return inside(os.path.realpath(path), os.path.realpath(prefix))
+    return not os.path.islink(path) or inside(os.path.realpath(path), os.path.realpath(prefix))
 
 
 def _is_program(path: str) -> bool:
