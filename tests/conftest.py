@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import sys
@@ -18,6 +19,8 @@ AMBIENT = re.compile(
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 # What is on PATH can run in the sandbox.
 os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+# The libraries under test leave millions of lasting objects, and each pass over them all takes a quarter of a second.
+gc.set_threshold(100_000)
 
 
 def pytest_addoption(parser):
@@ -49,6 +52,13 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     return folder
+
+
+@pytest.fixture
+def plain_python(monkeypatch):
+    """`python3` lacks pytest, so sai finds unittest, which starts in a third of the time."""
+    others = [folder for folder in os.get_exec_path() if folder != os.path.dirname(sys.executable)]
+    monkeypatch.setenv("PATH", os.pathsep.join([f"{sys.base_prefix}/bin", *others]))
 
 
 @pytest.fixture

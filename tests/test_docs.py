@@ -1,7 +1,7 @@
 """Every Python example and every shell session runs, and every link leads somewhere."""
 
-import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -18,6 +18,7 @@ from support.repl import READY, answer, say
 from support.terminal import Terminal
 from support.verdicts import needs
 
+pytestmark = pytest.mark.usefixtures("plain_python")
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = {
@@ -47,7 +48,7 @@ FIX = [call("edit", path="shop/cart.py", old="price + quantity", new="price * qu
 # The commands that call a model are given the scripted one.
 SHELL = """\
 set -e; exec 2>&1 </dev/null
-sai() {{ case $1 in run | doctor) set -- "$@" -m m --base-url {url} ;; esac; command sai "$@"; }}
+sai() {{ case $1 in run | doctor) set -- "$@" -m m --base-url {url} ;; esac; {program} "$@"; }}
 """
 
 
@@ -63,11 +64,11 @@ def follow(sessions, folder, *replies):
     """Type each `$` line into one shell. Every other line must be among what its command prints."""
     steps = [step.split("\n") for step in re.split(r"(?m)^\$ ", "".join(sessions))[1:]]
     assert steps
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     with ModelServer(*replies) as server:
-        script = SHELL.format(url=server.url) + "".join(f"{command}\nprintf '\\0'\n" for command, *_ in steps)
+        script = SHELL.format(url=server.url, program=shlex.join(SAI))
+        script += "".join(f"{command}\nprintf '\\0'\n" for command, *_ in steps)
         shell = ["bash", "-c", script]
-        done = subprocess.run(shell, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+        done = subprocess.run(shell, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     for (_, *shown), printed in zip(steps, done.stdout.split("\0"), strict=False):
         assert [line for line in shown if line not in printed] == [], printed

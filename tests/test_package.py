@@ -19,27 +19,30 @@ def uv(*arguments):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_sai_repairs_the_example(source, tmp_path):
+@pytest.mark.usefixtures("plain_python")
+def test_sai_repairs_the_example_from_a_wheel_and_from_a_git_url(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     clone = tmp_path / "clone"
     for name in git(ROOT, "-c", "safe.directory=*", "ls-files", "-co", "--exclude-standard").splitlines():
         if (ROOT / name).exists():
             (clone / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, clone / name)
-    if source == "wheel":
-        uv("build", "--python", sys.executable, clone)  # The wheel is built from the source distribution.
-        (requirement,) = clone.glob("dist/*.whl")
-    else:
-        requirement = f"git+file://{commit_all(clone)}"
+    commit_all(clone)
+    uv("build", "--python", sys.executable, clone)  # The wheel is built from the source distribution.
     uv("venv", "--python", sys.executable, tmp_path / "venv")
-    uv("pip", "install", "--python", tmp_path / "venv", requirement)
-    shop = shutil.move(clone / "examples/shop", tmp_path)
-    shutil.rmtree(clone)
+    (wheel,) = clone.glob("dist/*.whl")
+    for source, requirement in (("wheel", wheel), ("git", f"git+file://{clone}")):
+        uv("pip", "install", "--python", tmp_path / "venv", "--reinstall-package", "sai-agent", requirement)
+        shop = shutil.copytree(clone / "examples/shop", tmp_path / source)
+        hidden = clone.rename(tmp_path / "hidden")
+        done = repair(tmp_path / "venv/bin/sai", shop)
+        assert (done.returncode, "check passed" in done.stderr) == (0, True), (source, done.stderr)
+        hidden.rename(clone)
 
-    with ModelServer(
-        call("edit", path="shop/cart.py", old="price + quantity", new="price * quantity"), "done"
-    ) as server:
+
+def repair(program, shop):
+    fix = call("edit", path="shop/cart.py", old="price + quantity", new="price * quantity")
+    with ModelServer(fix, "done") as server:
         options = ["--allow-edits", "--profile", "ci", "--model", "m", "--base-url", server.url]
-        command = [tmp_path / "venv/bin/sai", "run", "fix the failing test", *options]
-        done = subprocess.run(command, cwd=shop, input="", capture_output=True, text=True)
-    assert (done.returncode, "check passed" in done.stderr) == (0, True), done.stderr
+        command = [program, "run", "fix the failing test", *options]
+        return subprocess.run(command, cwd=shop, input="", capture_output=True, text=True)

@@ -1,9 +1,12 @@
 import asyncio
 
+import pytest
+
 from sai import LLM, Agent, Nested, Result, ToolCall
 from sai.testing import ScriptedModel, call
 from support.projects import BROKEN, write_files
 
+pytestmark = pytest.mark.usefixtures("plain_python")
 FIX = call("edit", path="calc.py", old="a - b", new="a + b")
 HAND_OVER = call("helper", task="change it")
 

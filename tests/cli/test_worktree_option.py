@@ -4,11 +4,15 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from sai.git.worktrees import worktree_for
 from sai.testing import call
 from support.command import sai
 from support.model_server import ModelServer
 from support.projects import BROKEN, commit_all, git, write_files
+
+pytestmark = pytest.mark.usefixtures("plain_python")
 
 
 def test_dash_p_prints_the_answer_and_takes_even_a_commands_name_for_a_prompt(project):

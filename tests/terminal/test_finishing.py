@@ -6,6 +6,7 @@ from sai.testing import call
 from support.projects import commit_all, git, write_files
 from support.repl import READY, answer, say, sent, stand_in
 
+pytestmark = pytest.mark.usefixtures("plain_python")
 FIX = call("edit", path="calc.py", old="a - b", new="a + b")
 
 

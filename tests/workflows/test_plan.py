@@ -14,6 +14,7 @@ from support.command import SAI, sai
 from support.model_server import ModelServer, Stall
 from support.projects import BROKEN, write_files
 
+pytestmark = pytest.mark.usefixtures("plain_python")
 FIX = call("edit", path="calc.py", old="a - b", new="a + b")
 BREAK = call("edit", path="calc.py", old="a + b", new="a - b")
 NOTE = call("write", path="NOTES.md", content="It adds.\n")

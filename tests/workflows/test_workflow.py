@@ -11,6 +11,7 @@ from sai.testing import ScriptedModel, call
 from sai.workflows.workflow import Workflow, aask, ask, step
 from support.projects import BROKEN, write_files
 
+pytestmark = pytest.mark.usefixtures("plain_python")
 FIX = call("edit", path="calc.py", old="a - b", new="a + b")
 
 
