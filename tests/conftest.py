@@ -50,6 +50,8 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     # The plugins among sai's own dependencies would add two seconds to each pytest that a test starts.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    # With an empty cache, `go test` would first vet the standard library.
+    monkeypatch.setenv("GOFLAGS", "-vet=off")
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     return folder
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any
 
 from sai_record import Record, is_outermost, lies_in, wanted_names, wanted_places  # type: ignore[import-not-found]
+
+TYPE_CHECKING = False  # Importing typing would add to every run, and unittest does without it.
+if TYPE_CHECKING:
+    from typing import Any
 
 STATUSES = {
     "startTest": "unfinished",
