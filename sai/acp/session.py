@@ -179,7 +179,9 @@ class Session:
         outcome = (await self.editor.request_permission(session_id=self.name, tool_call=call, options=_OPTIONS)).outcome
         choice = outcome.option_id if isinstance(outcome, schema.AllowedOutcome) else "no"
         approved = choice in ("once", "always")
-        status: schema.ToolCallStatus = "in_progress" if alone else "completed" if approved else "failed"
+        status: schema.ToolCallStatus = "completed" if approved else "failed"
+        if alone:  # The call's own result will end it.
+            status = "in_progress"
         await self._send(schema.ToolCallProgress(tool_call_id=call_id, status=status))
         return Decision(approved, always=choice == "always")
 

@@ -58,13 +58,13 @@ class Escalation:
         """The latest changes that have not reached the project."""
         self._was_written = False
 
-    async def run(self, rota: Sequence[Sequence[LLM]]) -> None:
-        """Make attempts until one does not fail. `rota` has the model of each, followed by its fallbacks."""
+    async def run(self, turns: Sequence[Sequence[LLM]]) -> None:
+        """Make attempts until one does not fail. `turns` has the model of each, followed by its fallbacks."""
         emit = self.context.emit
         try:
-            for number, models in enumerate(rota, 1):
-                await emit(Notice("progress", f"Attempt {number} of {len(rota)}, with {models[0].name}. {_HELD}"))
-                is_last = number == len(rota)
+            for number, models in enumerate(turns, 1):
+                await emit(Notice("progress", f"Attempt {number} of {len(turns)}, with {models[0].name}. {_HELD}"))
+                is_last = number == len(turns)
                 failure = await self._attempt(models, is_last)
                 if not failure or is_last or self._user_refused:
                     break
@@ -169,7 +169,8 @@ class Escalation:
 def _failure_of(outcome: Outcome, has_changes: bool) -> str:
     """Why an attempt does not count, with the gist on the first line. Empty if another would do no better."""
     verdict = outcome.verdict
-    if verdict and (verdict.blamed or verdict.lacks_proof or (verdict.undecided and not has_changes)):
+    did_nothing = verdict and verdict.undecided and not has_changes
+    if verdict and (verdict.blamed or verdict.lacks_proof or did_nothing):
         gist = verdict.check._replace(command=None)
         return f"{gist}\n{verdict.check.failure}".rstrip()
     return f"the model gave up\n{outcome.answer}" if outcome.stop_reason == "error" else ""

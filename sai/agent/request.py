@@ -148,23 +148,23 @@ class Request:
             self._assign(route, self._verifier())
         if conduct:
             await self._answer_with(conduct(self))
-        elif self.assignment and (rota := await self._models_for_attempts(self.assignment)):
-            await self._work_in_attempts(self.assignment, rota)
+        elif self.assignment and (turns := await self._models_for_attempts(self.assignment)):
+            await self._work_in_attempts(self.assignment, turns)
         else:
             await self._answer_with(self._converse(self.setup.models_for(self._specialist), self.chat, self.emit))
 
     async def _models_for_attempts(self, assignment: Assignment) -> list[list[LLM]]:
         """Empty unless several attempts are allowed, and a check could tell them apart."""
         may_change = assignment.is_judged and self.gate.may_edit and assignment.route.wants in ("change", "unclear")
-        rota = self.setup.models_for_attempts(assignment.route.specialist) if may_change else []
-        if len(rota) < 2:
+        turns = self.setup.models_for_attempts(assignment.route.specialist) if may_change else []
+        if len(turns) < 2:
             return []
         if not (assignment.verifier and assignment.verifier.command):
             await self.emit(Notice("warning", "There is no check to judge attempts by, so there will be only one."))
             return []
-        return rota
+        return turns
 
-    async def _work_in_attempts(self, first: Assignment, rota: list[list[LLM]]) -> None:
+    async def _work_in_attempts(self, first: Assignment, turns: list[list[LLM]]) -> None:
         route, verifier = first.route, first.verifier
 
         async def attempt(models: Sequence[LLM], chat: Chat, emit: Emit) -> None:
@@ -180,7 +180,7 @@ class Request:
         escalation = Escalation(self._own_project, self.chat, context, attempt, outcome)
         self._attempts = escalation.attempts
         try:
-            await escalation.run(rota)
+            await escalation.run(turns)
         finally:
             if escalation.verdict_is_stale:
                 self.verdict = None

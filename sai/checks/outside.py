@@ -48,7 +48,9 @@ def differences(inside: CheckRun, outside: CheckRun) -> list[Difference]:
 
 
 def _ending(run: CheckRun) -> str:
-    return f"gave no result ({run.problem})" if run.problem else "passed" if run.passed else "failed"
+    if run.problem:
+        return f"gave no result ({run.problem})"
+    return "passed" if run.passed else "failed"
 
 
 def _difference(test: str, here: str, there: str, message: str, inside: CheckRun) -> Difference:

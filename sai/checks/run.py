@@ -134,7 +134,8 @@ class CheckRun:
         """The failures, or those of `tests`, in about `limit` characters."""
         heading = f"The check gave no result: {self.problem}.\n" if self.problem else ""
         heading += "".join(f"Only the user can mend this: {each}.\n" for each in self.obstacles if each.decides)
-        red = [] if self.problem else self._red(self.failing if tests is None else tests)
+        tests = self.failing if tests is None else tests
+        red = [] if self.problem else self._red(tests)
         return (heading + summarize(red, self.log, max(limit - len(heading), 1))).strip()
 
     @cached_property

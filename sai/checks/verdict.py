@@ -50,6 +50,13 @@ def undecided(command: str | None, why: str, failure: str = "") -> Verdict:
     return Verdict(Check(command, "unverified", why, failure=failure), undecided=True)
 
 
+def as_one_line(commands: Sequence[str]) -> str | None:
+    """Several checks as one line that a shell can run. None if there are none."""
+    if len(commands) > 1:  # A change of folder must not hold for the next.
+        commands = [f"({each})" if each.startswith("cd ") else each for each in commands]
+    return "; ".join(commands) or None
+
+
 def sum_of(verdicts: Sequence[Verdict]) -> Verdict:
     """The status of the worst, with what all of them found."""
     if len(verdicts) == 1:
@@ -58,15 +65,16 @@ def sum_of(verdicts: Sequence[Verdict]) -> Verdict:
     checks = [verdict.check for verdict in ranked]
     commands = [each.check.command for each in verdicts if each.check.command]
     proofs = [check.proof for check in checks if check.proof]
+    details = dict.fromkeys(check.detail for check in checks if check.detail)
     check = Check(
-        "; ".join(f"({each})" if each.startswith("cd ") and commands[1:] else each for each in commands) or None,
-        checks[0].status,
-        "; ".join(dict.fromkeys(check.detail for check in checks if check.detail)),
-        _union([check.already_failing for check in checks]),
-        _union([check.flaky for check in checks]),
-        _union([check.changed_tests for check in checks]),
-        checks[0].failure,
-        Proof(_union([proof.red_to_green for proof in proofs])) if proofs else None,
+        command=as_one_line(commands),
+        status=checks[0].status,
+        detail="; ".join(details),
+        already_failing=_union([check.already_failing for check in checks]),
+        flaky=_union([check.flaky for check in checks]),
+        changed_tests=_union([check.changed_tests for check in checks]),
+        failure=checks[0].failure,
+        proof=Proof(_union([proof.red_to_green for proof in proofs])) if proofs else None,
     )
     feedback = "\n\n".join(verdict.feedback for verdict in ranked if verdict.feedback)
     return Verdict(check, ranked[0].blamed, feedback, ranked[0].undecided)

@@ -25,7 +25,7 @@ from sai.checks.spelling import is_same_check, may_be_a_check
 from sai.checks.suite_sources import SuiteSources
 from sai.checks.summary import some
 from sai.checks.trials import Trials, Variant
-from sai.checks.verdict import Aim, Verdict, sum_of, undecided
+from sai.checks.verdict import Aim, Verdict, as_one_line, sum_of, undecided
 from sai.code.languages import CODE, GO, JAVASCRIPT, JVM, RUST, C, is_code, suffix_of
 from sai.code.test_files import is_test_path
 from sai.core.events import Check, Emit
@@ -73,8 +73,7 @@ class Verifier:
     @property
     def command(self) -> str | None:
         """The same, as one line that a shell can run."""
-        suites = self.suites
-        return "; ".join(f"({suite})" if suite.folder and len(suites) > 1 else str(suite) for suite in suites) or None
+        return as_one_line([str(suite) for suite in self.suites])
 
     def attend(self, gate: Gate | None, emit: Emit) -> None:
         """Tell the user how far each run has come, and offer them what the sandbox has kept from one."""

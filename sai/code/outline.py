@@ -107,7 +107,9 @@ def declared_in(parent: Node, owner: str = "", depth: int = 0) -> Iterator[tuple
             body = body_of(node)
             if node.type.endswith("_specifier") and not body:
                 continue  # C's `struct point p;` only uses the type.
-            kind: Kind = "type" if role == "type" else "function" if body or role == "function" else "variable"
+            kind: Kind = "function" if body or role == "function" else "variable"
+            if role == "type":
+                kind = "type"
             first, last = _extent(node)
             header = (node.text or b"")[: body.start_byte - node.start_byte if body else None].decode(errors="replace")
             signature = one_line(header if body else header.partition("\n")[0], 200 if body else 80).rstrip(":{ ")
@@ -154,8 +156,7 @@ def syntax_error(path: str, text: str) -> str | None:
         elif suffix == ".toml":
             tomllib.loads(text)
         elif (node := parse(path, text)) and node.has_error:
-            while not node.is_error and (inner := next((each for each in node.children if each.has_error), None)):
-                node = inner
+            node = _first_error(node)
             problem = f"missing {node.type}" if node.is_missing else f"cannot parse `{one_line(source(node), 60)}`"
             return f"line {node.start_point[0] + 1}: {problem}"
     except (SyntaxError, json.JSONDecodeError) as error:
@@ -193,3 +194,13 @@ def _extent(node: Node) -> tuple[int, int]:
     while (before := node.prev_named_sibling) and before.type in ("attribute_item", "decorator"):
         node = before
     return node.start_point[0] + 1, last
+
+
+def _first_error(node: Node) -> Node:
+    """The error that makes this node faulty."""
+    while not node.is_error:
+        faulty = [child for child in node.children if child.has_error]
+        if not faulty:
+            break
+        node = faulty[0]
+    return node

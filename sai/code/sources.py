@@ -131,17 +131,16 @@ class Sources:
         if own := [each for each in self.named(source, name) if not each.about.owner]:
             return own
         for local, module, original in source.imports:
-            if local in (name, "*"):
-                found: list[Place] | Source | None = self._module(source, module)
-                if original:
-                    found = (
-                        self.lookup(found, name if local == "*" else original, seen)
-                        if isinstance(found, Source)
-                        else None
-                    )
-                    found = found or self._submodule(source, module, original)
-                if found:
-                    return found
+            if local not in (name, "*"):
+                continue
+            imported = self._module(source, module)
+            found: list[Place] | Source | None = imported
+            if original:  # It is `from module import original`, which may name a submodule too.
+                wanted = name if local == "*" else original
+                found = self.lookup(imported, wanted, seen) if imported else None
+                found = found or self._submodule(source, module, original)
+            if found:
+                return found
         return []
 
     def anywhere(self, start: Source, name: str) -> list[Place]:

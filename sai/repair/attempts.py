@@ -165,7 +165,8 @@ class Attempts(Guide):
         # A wrong fix often loops for ever, so it gets little more time than the check is known to need.
         limit = failure.seconds * (1 if failure.timed_out else 4) + 3
         run = await self.verifier.run(limit, like=failure)
-        if not run or not (run.passed or (run.failing and run.failing < failure.failing and not run.problem)):
+        fails_fewer = run and not run.problem and run.failing < failure.failing
+        if not run or not (run.passed or fails_fewer):
             return _Trial(run)
         whole_limit = None if failure.only.is_partial else limit
         if not (await self.verifier.judge(aim_of(self.briefing.request, True), (), whole_limit)).blamed:

@@ -95,7 +95,9 @@ def named_in(request: str, sources: Sources) -> tuple[list[Source], list[Place]]
     symbols = [
         word for word in words if re.search(rf"[`.]{word}\b|\b{word}[(`]", request) or re.search(r"_|[a-z][A-Z]", word)
     ]
-    if symbols := [word for word in symbols if all(each.about.name != word for each in places)][:10]:
+    placed = {place.about.name for place in places}
+    symbols = [word for word in symbols if word not in placed][:10]
+    if symbols:
         found = defined_in(sources.workspace, files_mentioning(sources.workspace, symbols, sources.files)[:20], symbols)
         places += [Place(source, about) for path, about in found if (source := sources.read(path))]
     return list(files.values()), places
@@ -111,7 +113,9 @@ def described_in(request: str, sources: Sources) -> list[Place]:
     places = [Place(source, each) for source in closest for each in source.definitions if each.kind != "type"]
     shared = {place: len(wanted & stems(place.text)) + len(wanted & stems(place.about.name)) for place in places}
     most = max(shared.values(), default=0)
-    return [place for place in places if shared[place] == most] if most or len(readable) <= TINY_PROJECT else []
+    if not most and len(readable) > TINY_PROJECT:
+        return []
+    return [place for place in places if shared[place] == most]
 
 
 def stems(name: str) -> set[str]:

@@ -39,8 +39,9 @@ def edits_from(reply: str, workspace: Workspace, suspects: Sequence[str]) -> dic
     wanted = [path for path in suspects if path not in originals]
     edits: dict[str, str] = {}
     for block in _blocks(reply):
-        meant = [] if block.mentioned or edits else [path for path in wanted if _suits(path, block.language)]
-        if path := _target(block._replace(mentioned=meant or block.mentioned), workspace, originals):
+        if not (block.mentioned or edits):  # A first block with no name is meant for a file that is yet to create.
+            block = block._replace(mentioned=[path for path in wanted if _suits(path, block.language)])
+        if path := _target(block, workspace, originals):
             old = _read(workspace, path)
             if old is None and workspace.mode_of(path):
                 continue
@@ -75,8 +76,10 @@ def without_body(path: str, text: str, name: str) -> str | None:
     declared = list(declared_in(root)) if root else []
     nodes = [node for each, node in declared if each.full_name == name]
     node = next(iter(nodes or [node for each, node in declared if each.name == name]), None)
-    if not node or not (body := body_of(node)) or not (statements := body.named_children):
+    body = body_of(node) if node else None
+    if not (node and body and body.named_children):
         return None
+    statements = body.named_children
     data = text.encode(errors="replace")
     docstring = docstring_of(node)
     first = next((each for each in statements if "comment" not in each.type), statements[-1])
@@ -104,11 +107,8 @@ def _blocks(reply: str) -> Iterator[Block]:
                 break
             code.append(inner.removeprefix(indent))
         label = re.search(_PATH, info[:300]) or _LABEL.fullmatch(prose)
-        if (
-            code
-            and (top := _LABEL.fullmatch(code[0][:300]))
-            and (grammar_of(top[1]) or code[0].startswith(("#", "//")))
-        ):
+        top = _LABEL.fullmatch(code[0][:300]) if code else None
+        if top and (grammar_of(top[1]) or code[0].startswith(("#", "//"))):  # Its first line names the file.
             label, code = top, code[1:]
         language = re.split(r"\W", info.strip().lower())[0]
         mentioned = re.findall(_PATH, prose)[::-1] if _ANNOUNCING.search(prose) else []
@@ -131,7 +131,9 @@ def _target(block: Block, workspace: Workspace, suspects: dict[str, str]) -> str
         return best
     # In prose, `os.path` looks like a file too.
     files = [path for path in named if texts[path] or grammar_of(path) or _suits(path, block.language)]
-    return files[0] if files else best if best and shared[best] else None
+    if files:
+        return files[0]
+    return best if best and shared[best] else None
 
 
 def _suits(path: str, language: str) -> bool:
@@ -165,8 +167,10 @@ def _applied(path: str, old: str | None, current: str | None, code: str) -> str 
     broken = syntax_error(path, base)
     if _stands_for_all(path, old, code) and (broken or all(each.kind == "variable" for each in before)):
         new = code
+    elif before:
+        new = splice(path, base, base if current == old else current, code)
     else:
-        new = splice(path, base, base if current == old else current, code) if before else base
+        new = base
     kept = {each.full_name for each in definitions(path, new)}
     if any(each.full_name not in kept for each in before):
         return None

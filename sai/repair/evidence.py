@@ -81,7 +81,7 @@ def _rendered(excerpt: Excerpt) -> str:
     heading = f"{excerpt.path}:{excerpt.start}-{excerpt.end}" if excerpt.name else excerpt.path
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", excerpt.text))])
     suffix = excerpt.path.rpartition(".")[2]
-    language = "python" if suffix == "py" else suffix if suffix.isalnum() else ""
+    language = {"py": "python"}.get(suffix, suffix) if suffix.isalnum() else ""
     return f"{heading}\n{fence}{language}\n{excerpt.text}\n{fence}"
 
 

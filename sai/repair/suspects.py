@@ -85,7 +85,10 @@ class Ranking:
         """Follow the names in the suspects so far, and return all that was reached, likeliest first."""
         self._add_namesakes()
         followed: set[Place] = set()
-        while len(followed) < MOST_FOLLOWED and (waiting := [each for each in self._pending if each not in followed]):
+        while len(followed) < MOST_FOLLOWED:
+            waiting = [each for each in self._pending if each not in followed]
+            if not waiting:
+                break
             place = max(waiting, key=self._pending.__getitem__)
             followed.add(place)
             links = list(self._links(place))
@@ -149,11 +152,7 @@ class Ranking:
         for found in _NAME.finditer(text):
             line, offset = line + text.count("\n", offset, found.start()), found.start()
             if found[1] and not (found[1] == about.name and line == about.line):
-                # Lines after the one that failed never ran.
-                weight = max(
-                    (1 if line == each else 0.3 + 0.4 / (each - line) if line < each else 0.1 for each in failed),
-                    default=1,
-                )
+                weight = max((_nearness(line, each) for each in failed), default=1)
                 weights[found[1]] = max(weight, weights.get(found[1], 0))
         links: dict[tuple[Place, ...], float] = {}
         for chain, weight in weights.items():
@@ -174,7 +173,9 @@ class Ranking:
         members = [Place(source, each) for each in source.definitions if each.owner == about.full_name]
         weights = dict.fromkeys((*_CONSTRUCTORS, about.name), 0.7)
         for names, syntax in _IMPLICIT.items():
-            weight = 1 if re.search(syntax, self._failing_lines) else 0.4 if re.search(syntax, self._failing) else 0.1
+            weight = 0.4 if re.search(syntax, self._failing) else 0.1
+            if re.search(syntax, self._failing_lines):
+                weight = 1
             weights |= {f"__{name}__": weight for name in names.split()}
         for member in members:
             yield [member], weights.get(member.about.name, 0.3 if stems(member.about.name) & self._topic else 0.05)
@@ -233,3 +234,12 @@ def _setup_of(test: Place) -> list[Place]:
     owner = test.about.name if test.about.kind == "type" else test.about.owner
     siblings = [each for each in test.source.definitions if owner and each.owner == owner]
     return [Place(test.source, each) for each in siblings if each.kind == "variable" or "setup" in each.name.lower()]
+
+
+def _nearness(line: int, failed: int) -> float:
+    """How much a name on this line matters, when the run failed on that one."""
+    if line == failed:
+        return 1
+    if line > failed:  # It never ran.
+        return 0.1
+    return 0.3 + 0.4 / (failed - line)

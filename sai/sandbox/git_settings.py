@@ -31,7 +31,9 @@ class GitSettings:
         """The value in force, or nothing."""
         entries = (each for each in reversed(self.entries) if each.is_users or not users_only)
         found = next((each for each in entries if each.key == key), None)
-        return "" if found is None else "true" if found.value is None else found.value
+        if found is None:
+            return ""
+        return "true" if found.value is None else found.value
 
     def is_on(self, key: str) -> bool:
         """Whether a switch is on."""

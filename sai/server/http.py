@@ -123,7 +123,9 @@ def upload_schema(*fields: str) -> Json:
 def _status_of(error: SaiError) -> int:
     if isinstance(error, ModelError):
         return 400 if error.kind in ("bad_request", "refusal") else 502
-    return 409 if isinstance(error, SessionBusy) else 400 if isinstance(error, ConfigError) else 500
+    if isinstance(error, SessionBusy):
+        return 409
+    return 400 if isinstance(error, ConfigError) else 500
 
 
 def _bounded(request: Request, limit: int, overhead: int = 0) -> Request:

@@ -84,7 +84,9 @@ class Change:
     @property
     def verb(self) -> str:
         """What happened to the path, in one word."""
-        return "deleted" if not self.after else "changed" if self.before else "created"
+        if not self.after:
+            return "deleted"
+        return "changed" if self.before else "created"
 
     @property
     def states(self) -> list[State]:

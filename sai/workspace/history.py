@@ -306,8 +306,13 @@ def _in_phases(rows: list[Row]) -> list[list[Row]]:
     """What changed inside a folder before it went, then the rest, then what changed inside one after it came."""
     went = {row.path for row in rows if is_opaque(row.before) or (row.before and is_opaque(row.after))}
     came = {row.path for row in rows if is_opaque(row.after)}
-    phases: list[list[Row]] = [[], [], []]
+    early, rest, late = [], [], []
     for row in rows:
         around = parents(row.path)
-        phases[0 if not went.isdisjoint(around) else 1 if came.isdisjoint(around) else 2].append(row)
-    return phases
+        if not went.isdisjoint(around):
+            early.append(row)
+        elif not came.isdisjoint(around):
+            late.append(row)
+        else:
+            rest.append(row)
+    return [early, rest, late]

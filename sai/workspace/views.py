@@ -28,7 +28,7 @@ RUNNING = "running"
 """A marker file for a command whose effects outlive a killed sai. Its time says when sai was last alive."""
 HEARTBEAT = 0.04
 
-Way = Literal["overlay", "clone", "in-place"]
+StageKind = Literal["overlay", "clone", "in-place"]
 
 
 class Views:
@@ -56,13 +56,13 @@ class Views:
         """Whether a command is marked as running. Unless someone holds the folder's lock, its sai was killed."""
         return self._marker.exists()
 
-    def open(self, way: Way, needs: Needs, request: Request, ignore: Ignore) -> Work:
+    def open(self, kind: StageKind, needs: Needs, request: Request, ignore: Ignore) -> Work:
         """The caller closes its stage."""
         with _explained():
             if not self._has_tidied:
                 self._has_tidied = True
                 remove_abandoned_slots()
-            stage = self._stage(way, needs, Slot.first_free(self._policy.root, way))
+            stage = self._stage(kind, needs, Slot.first_free(self._policy.root, kind))
             try:
                 stage.prepare()
             except BaseException:
@@ -84,10 +84,10 @@ class Views:
                     self._write(stage.written.root / path, wanted[path], state, request)
 
     @contextmanager
-    def announced(self, work: Work, way: Way, needs: Needs, request: Request) -> Iterator[None]:
+    def announced(self, work: Work, kind: StageKind, needs: Needs, request: Request) -> Iterator[None]:
         """Inside, a killed sai leaves enough for the next one to record the command. Hold the folder's lock."""
         head, ended = head_of(self._policy.root), threading.Event()
-        note = [way, needs, str(work.stage.slot.folder), request.id, request.label, head]
+        note = [kind, needs, str(work.stage.slot.folder), request.id, request.label, head]
         with _explained():
             self._marker.touch(0o600)
             self._marker.write_text(json.dumps(note))
@@ -105,9 +105,9 @@ class Views:
         """Record the command that a killed sai was running. Hold the folder's lock."""
         # A torn marker counts as none, since its command had not begun.
         with suppress(FileNotFoundError, ValueError):
-            way, needs, folder, request_id, label, head = json.loads(self._marker.read_bytes())
+            kind, needs, folder, request_id, label, head = json.loads(self._marker.read_bytes())
             request = self._history.reopened(request_id, label)
-            stage = self._stage(way, Needs(*needs), Slot(Path(folder)))
+            stage = self._stage(kind, Needs(*needs), Slot(Path(folder)))
             try:
                 stage.resume()
                 work = Work(stage, self._policy, self._history, request, Ignore(Tree(self._policy.root)))
@@ -118,10 +118,10 @@ class Views:
                 stage.close()
         self._marker.unlink(missing_ok=True)
 
-    def _stage(self, way: Way, needs: Needs, slot: Slot) -> Stage:
-        if way == "overlay":
+    def _stage(self, kind: StageKind, needs: Needs, slot: Slot) -> Stage:
+        if kind == "overlay":
             return Overlay(self._policy.root, slot)
-        return (Clone if way == "clone" else InPlace)(self._policy, slot, needs, self._is_private)
+        return (Clone if kind == "clone" else InPlace)(self._policy, slot, needs, self._is_private)
 
     def _write(self, place: Path, change: Change, state: State, request: Request) -> None:
         """The file gets the present time, so that a build tool takes nothing made from the project's for fresh."""

@@ -26,7 +26,7 @@ from sai.workspace.request import Request, Role
 from sai.workspace.restore import Outcome
 from sai.workspace.states import MAX_STORED_BYTES, look
 from sai.workspace.tree import Tree, name_of, parents, umask
-from sai.workspace.views import Views, Way
+from sai.workspace.views import StageKind, Views
 from sai.workspace.work import Work
 
 _REFUSED_BY_AN_OVERLAY = r"""(?x)
@@ -94,22 +94,22 @@ class Writer:
     async def command(self, request: Request, occasion: Occasion) -> AsyncIterator[Work]:
         """The stage for one of the model's commands. Whatever is not settled inside is dropped, if it can be."""
         self._recover_if_needed()
-        way = await self._way(occasion) if occasion.mounted else "in-place"
+        kind = await self._stage_kind(occasion) if occasion.mounted else "in-place"
         needs = Needs(occasion.mounted, occasion.packages)
         async with AsyncExitStack() as stack:
-            outlives_sai = way == "in-place" or occasion.git
+            outlives_sai = kind == "in-place" or occasion.git
             if outlives_sai:
                 await stack.enter_async_context(self._lock)
             cleanup = ExitStack()
             stack.push_async_callback(unbroken, cleanup.close)
 
             def start() -> Work:
-                work = self._views.open(way, needs, request, self._ignore(request))
+                work = self._views.open(kind, needs, request, self._ignore(request))
                 cleanup.callback(work.stage.close)
                 work.offers_the_rest = occasion.git
                 work.stage.view = work.view._replace(room=shutil.disk_usage(self._tree.root).free)
                 if outlives_sai:
-                    cleanup.enter_context(self._views.announced(work, way, needs, request))
+                    cleanup.enter_context(self._views.announced(work, kind, needs, request))
                 return work
 
             yield await unbroken(start)
@@ -118,11 +118,11 @@ class Writer:
     async def held_view(self, request: Request, occasion: Occasion, held: Held, to_apply: bool) -> AsyncIterator[Work]:
         """A stage that has the held changes made, for a command or `to_apply` them. It is never the project itself."""
         self._recover_if_needed()
-        way, needs = await self._way(occasion), Needs(occasion.mounted, occasion.packages, other_files=True)
+        kind, needs = await self._stage_kind(occasion), Needs(occasion.mounted, occasion.packages, other_files=True)
         cleanup = ExitStack()
 
         def start() -> Work:
-            work = self._views.open(way, needs, request, self._ignore(request))
+            work = self._views.open(kind, needs, request, self._ignore(request))
             cleanup.callback(work.stage.close)
             work.edited = set(held.sources)
             self._views.show(work.stage, held.everything, request)
@@ -151,11 +151,11 @@ class Writer:
     ) -> AsyncIterator[View]:
         """A view that has each of `shown` made. Its caches and `reports` are kept, unless that is None."""
         self._recover_if_needed()
-        way, needs = await self._way(occasion), Needs(occasion.mounted, other_files=reports is None)
+        kind, needs = await self._stage_kind(occasion), Needs(occasion.mounted, other_files=reports is None)
         cleanup = ExitStack()
 
         def start() -> Work:
-            work = self._views.open(way, needs, request, self._ignore(request))
+            work = self._views.open(kind, needs, request, self._ignore(request))
             cleanup.callback(work.stage.close)
             folders = [*self._emptied_folders(request, shown), *_deleted_folders(request.held, shown)]
             self._views.show(work.stage, [*shown, *folders], request)
@@ -193,7 +193,7 @@ class Writer:
                 if steps:
                     self.history.adopt(request, steps)
 
-    async def _way(self, occasion: Occasion) -> Way:
+    async def _stage_kind(self, occasion: Occasion) -> StageKind:
         obstacle = await unbroken(self.why_no_overlay, occasion.mounted)
         return "clone" if obstacle or occasion.renames else "overlay"
 

@@ -71,7 +71,9 @@ class Reading(NamedTuple):
     def relative(self, path: str) -> str:
         """An absolute path as the project's own, or the suite's folder for one that lies outside."""
         inner = posixpath.relpath(path, self.root) if path else ".."
-        return self.folder if inner.startswith("..") else "" if inner == "." else inner
+        if inner.startswith(".."):
+            return self.folder
+        return "" if inner == "." else inner
 
 
 class Runner:

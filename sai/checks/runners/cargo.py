@@ -66,7 +66,9 @@ class Cargo(Runner):
             is_finished = "\ntest result: " in output
             for title, word in _TEST.findall(output):
                 # What a test's child prints can come between a test's name and its outcome.
-                late: Status = "failed" if title in printed else "passed" if is_finished else "unfinished"
+                late: Status = "passed" if is_finished else "unfinished"
+                if title in printed:
+                    late = "failed"
                 path = re.sub(r" \(line \d+\)", "", title)
                 name = path.rpartition("::")[2] if binary else path
                 message = printed.get(title, "").strip()

@@ -7,6 +7,7 @@ import sys
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
@@ -85,8 +86,9 @@ async def _report(servers: McpServers, in_full: bool = False) -> None:
             "resource": [f"@{each}" for each in resources if each.startswith(f"{name}:")],
         }
         print("  " + ", ".join(counted(len(items), kind) for kind, items in offers.items()))
-        for item in [item for items in offers.values() for item in items] if in_full else ():
-            print(f"  {one_line(item, 200)}")
+        if in_full:
+            for item in chain.from_iterable(offers.values()):
+                print(f"  {one_line(item, 200)}")
 
 
 def _add(options: McpOptions) -> int:

@@ -76,7 +76,8 @@ def _markdown(messages: Sequence[Message], whole: bool) -> Iterator[str]:
             if message.role != speaker:
                 speaker = message.role
                 yield f"## {speaker.title()}"
-            if text := message.content if whole else message.request or message.content:
+            text = message.request if message.request and not whole else message.content
+            if text:
                 yield text
         if message.images:
             yield f"[{counted(len(message.images), 'image')}]"

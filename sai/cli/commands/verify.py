@@ -46,7 +46,9 @@ def run(
         elif verdict.undecided:
             print(json.dumps({"systemMessage": f"sai verify: {verdict.check}"}))
         return 0
-    ending: StopReason = "check_failed" if verdict.blamed else "unverified" if verdict.undecided else "done"
+    ending: StopReason = "unverified" if verdict.undecided else "done"
+    if verdict.blamed:
+        ending = "check_failed"
     result = Result(stop_reason=ending, changed_files=[change.path for change in changes], check=verdict.check)
     output.show(result, output_format)
     return EXIT_CODES[ending]

@@ -45,9 +45,11 @@ async def _run(repl: ReplState) -> None:
         command = verifier.command
     if not run:
         raise ConfigError("no check was found; name one with /check COMMAND")
-    failure = "" if run.passed else repl.project.policy.secrets.blank(run.summary(FAILURE_CHARACTERS))
-    verdict = Check(command, "passed" if run.passed else "failed" if run.is_broken else "unverified", failure=failure)
+    verdict = Check(command, "passed")
+    if not run.passed:
+        failure = repl.project.policy.secrets.blank(run.summary(FAILURE_CHARACTERS))
+        verdict = Check(command, "failed" if run.is_broken else "unverified", failure=failure)
     repl.transcript.keep_output(str(verdict), repl.project.policy.secrets.blank(run.log))
     repl.transcript.show(Result(check=verdict))
-    repl.agent.notes_for_model.append(f"[The user ran the check. {verdict}]\n{failure}".strip())
+    repl.agent.notes_for_model.append(f"[The user ran the check. {verdict}]\n{verdict.failure}".strip())
     await in_thread(repl.verdict.note, verdict)

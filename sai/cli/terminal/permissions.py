@@ -86,5 +86,5 @@ def _permissions(repl: ReplState) -> Iterator[_Permission]:
         of_settings = list(map(str, getattr(agent.settings, setting)))
         values = dict.fromkeys([*policy.grants.of(setting), *(each.value for each in remembered if each[0] == setting)])
         for grant in (grants.Grant(setting, value) for value in values):
-            source = _KEPT if grant in remembered else _RULE if grant.value in of_settings else _NOW
-            yield _Permission(str(grant), source, partial(remove_grant, grant))
+            source = _RULE if grant.value in of_settings else _NOW
+            yield _Permission(str(grant), _KEPT if grant in remembered else source, partial(remove_grant, grant))

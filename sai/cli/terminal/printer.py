@@ -69,10 +69,9 @@ class Printer:
         """The line with its styles as escape codes, where the terminal takes them."""
         if self.screen.dumb or not line.plain:
             return line.plain
-        segments = Text.assemble(line).render(self._console)
-        return "".join(
-            (style.without_color if self._colourless else style).render(text, color_system=ColorSystem.EIGHT_BIT)
-            if style
-            else text
-            for text, style, _ in segments
-        )
+        pieces = []
+        for text, style, _ in Text.assemble(line).render(self._console):
+            if style and self._colourless:
+                style = style.without_color
+            pieces.append(style.render(text, color_system=ColorSystem.EIGHT_BIT) if style else text)
+        return "".join(pieces)

@@ -201,14 +201,13 @@ class Repl:
             if self.state.window
             else f"{tokens:,} tokens"
         )
-        hint = "Esc stops" if self._working else "" if self.state.results else "/help"
+        hint = "" if self.state.results else "/help"
+        if self._working:
+            hint = "Esc stops"
         specialist = agent.pinned.name if agent.pinned else self.state.transcript.specialist
         mode, model = modes.LABELS[modes.mode_of(agent)], one_line(agent.llm.name, 28)
-        parts = [
-            part
-            for part in (mode, specialist, model, context, self.state.cost, waiting and f"{waiting} queued", hint)
-            if part
-        ]
+        queued = f"{waiting} queued" if waiting else ""
+        parts = list(filter(None, (mode, specialist, model, context, self.state.cost, queued, hint)))
         for spare in (specialist, model, context):
             if spare in parts and len(" · ".join(parts)) > self.state.screen.width - 3:
                 parts.remove(spare)

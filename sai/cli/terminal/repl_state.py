@@ -58,7 +58,10 @@ class ReplState:
         """What the conversation has cost, as text. A `+` means that some calls had no known price."""
         known = [result.cost for result in self.results if result.cost is not None]
         partly = any(result.cost is None and result.models for result in self.results)
-        return f"${sum(known):.{2 if sum(known) >= 0.1 else 4}f}" + "+" * partly if known else ""
+        if not known:
+            return ""
+        decimals = 2 if sum(known) >= 0.1 else 4
+        return f"${sum(known):.{decimals}f}" + ("+" if partly else "")
 
     async def request(self, events: AsyncGenerator[Event]) -> None:
         """Show a request to its end. What the user sent too late for it becomes the next one."""

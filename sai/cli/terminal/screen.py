@@ -225,7 +225,9 @@ class Screen:
         used = 0
         for piece in [*self._question, advice] if self._question else ():
             width = fragment_list_width(piece)
-            gap = "" if not used else "  " if used + 2 + width < self.width else "\n"
+            gap = "  " if used else ""
+            if used and used + len(gap) + width >= self.width:
+                gap = "\n"
             row += [("", gap), *piece]
             used = width if gap == "\n" else used + len(gap) + width
         return row

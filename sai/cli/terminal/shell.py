@@ -64,7 +64,8 @@ async def run_as_user(
             loop.add_reader(pipe, lambda: output.read(pipe) or loop.remove_reader(pipe))
             try:
                 status = await in_thread(process.wait)
-                ending = ending if status < 0 else f"[exit {status}]" if status else ""
+                if status >= 0:  # Else a signal ended it.
+                    ending = f"[exit {status}]" if status else ""
             finally:
                 loop.remove_reader(pipe)
                 with suppress(subprocess.TimeoutExpired):  # Ctrl-C reached it too; let it tidy up.

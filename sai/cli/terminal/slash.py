@@ -155,6 +155,7 @@ async def _status(repl: ReplState, _: str) -> None:
     agent, sandbox = repl.agent, repl.project.sandbox
     usage = Usage(*map(sum, zip(*(result.usage for result in repl.results), strict=True)))
     window, check = (await agent.llm.describe()).window, agent.settings.check
+    unnamed_check = "off" if check is False else "detected"
     edits = {"ask": "shown first", "edit": "applied without asking", "plan": "refused: plan only"}
     rows = {
         "folder": str(repl.project.root),
@@ -166,7 +167,7 @@ async def _status(repl: ReplState, _: str) -> None:
         "cost": repl.cost or "unknown",
         "edits": edits[modes.mode_of(agent)],
         "sandbox": (await sandbox.problem() or "on") if sandbox.enabled else "off",
-        "check": check if isinstance(check, str) else "off" if check is False else "detected",
+        "check": check if isinstance(check, str) else unnamed_check,
     }
     _table(repl, rows.items())
 
