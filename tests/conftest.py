@@ -2,6 +2,7 @@ import gc
 import os
 import re
 import sys
+import venv
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -56,11 +57,18 @@ def home(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(scope="session")
+def empty_venv(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("venv")
+    venv.create(folder, symlinks=True)
+    return folder
+
+
 @pytest.fixture
-def plain_python(monkeypatch):
+def plain_python(empty_venv, monkeypatch):
     """`python3` lacks pytest, so sai finds unittest, which starts in a third of the time."""
-    others = [folder for folder in os.get_exec_path() if folder != os.path.dirname(sys.executable)]
-    monkeypatch.setenv("PATH", os.pathsep.join([f"{sys.base_prefix}/bin", *others]))
+    others = [folder for folder in os.get_exec_path() if not os.path.exists(f"{folder}/pytest")]
+    monkeypatch.setenv("PATH", os.pathsep.join([f"{empty_venv}/bin", *others, os.defpath]))
 
 
 @pytest.fixture
