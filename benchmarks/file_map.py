@@ -40,7 +40,8 @@ def replayed(root, count):
 def measure(root, count):
     tally, longest = Counter(), 0
     for subject, changed in replayed(root, count):
-        shown = Orientation(Workspace(Policy(root))).map_for(subject)
+        orientation = Orientation(Workspace(Policy(root)))
+        shown = orientation.map_for(subject, orientation.files())
         named = [line.partition(": ")[0] for line in shown.split("\n")[1:]]
         program = {path for path in changed if grammar_of(path) and not is_test_path(path)}
         busiest = Counter(git(root, "log", "-200", "--format=", "--name-only").split()).most_common(MOST_FILES)

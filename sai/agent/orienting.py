@@ -27,19 +27,21 @@ async def orientation_for(setup: Setup, assignment: Assignment, visible: Sequenc
         verifier = assignment.verifier or project.verifier(setup.settings, writable=False)
         return f"Check: {one_line(verifier.command or 'none found', 300)}" if verifier else "Check: off"
 
-    def look_at_files() -> tuple[str, str, str]:
-        # One after the other: threads that list folders side by side spend their time handing over Python's lock.
-        return check(), orientation.layout(), orientation.map_for(briefing.request) if wants_map else ""
-
     # In a large repository git takes longest, so it does not wait to hear whether the model is small.
     asking_git = asyncio.create_task(in_thread(orientation.git_state), eager_start=True)
+    listing = asyncio.create_task(in_thread(orientation.files if wants_map else list), eager_start=True)
     try:
         await briefing.is_sized_up.wait()
         if briefing.small:
             return ""
-        git, (command, layout, ranked) = await asyncio.gather(asking_git, in_thread(look_at_files))
+        # One after the other: threads that list folders side by side spend their time handing over Python's lock.
+        command = await in_thread(check)
+        layout = await in_thread(orientation.layout)
+        ranked = await in_thread(orientation.map_for, briefing.request, await listing) if wants_map else ""
+        git = await asking_git
     finally:
         asking_git.cancel()
+        listing.cancel()
     is_unattended = not (setup.rights.approve or setup.on_question)
     facts = [date(), git, layout, command, DECIDE if is_unattended else ""]
     return paragraphs(news_among(facts, visible), ranked)

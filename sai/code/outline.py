@@ -76,7 +76,7 @@ class Definition(NamedTuple):
 
 def grammar_of(path: str) -> str | None:
     """The tree-sitter package and function for this file's language; None if sai has none."""
-    return GRAMMARS.get(posixpath.splitext(path)[1].lower())
+    return GRAMMARS.get(path[path.rfind(".") :].lower())  # The map asks this of every file, and splitext is slow.
 
 
 def parse(path: str, text: str) -> Node | None:

@@ -89,13 +89,13 @@ class Orientation:
 
         return list(islice(filter(is_shown, found), most))
 
-    def map_for(self, request: str) -> str:
-        """The files and symbols that the request probably concerns."""
+    def map_for(self, request: str, files: Sequence[str]) -> str:
+        """Those of the `files`, with their symbols, that the request probably concerns."""
         workspace = self._workspace
-        return listing(workspace, ranked_files(workspace, self._files(), request, self._git), request)
+        return listing(workspace, ranked_files(workspace, files, request, self._git), request)
 
-    def _files(self) -> list[str]:
-        """git lists a large tree several times faster than sai. Its list may have secrets, which the map leaves out."""
+    def files(self) -> list[str]:
+        """All that the map may name, and any secret files, which it leaves out. git is the quicker in a large tree."""
         listed = self._git and self._git.value("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         if not listed:
             return self._workspace.files()

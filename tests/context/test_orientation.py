@@ -38,7 +38,8 @@ def openings(project, *requests, between=lambda: None):
 
 
 def map_for(project, request):
-    return Orientation(Workspace(Policy(project))).map_for(request).split("\n")[1:]
+    orientation = Orientation(Workspace(Policy(project)))
+    return orientation.map_for(request, orientation.files()).split("\n")[1:]
 
 
 def test_the_check_of_several_parts_is_one_line_that_a_shell_can_run(project):

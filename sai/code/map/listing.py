@@ -1,7 +1,7 @@
 """The map as the model reads it: a few files, each with the definitions that are most like the request."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import islice, pairwise
 
 from sai.code.map.index import MAX_FILE_BYTES
@@ -17,7 +17,7 @@ FILES_WITH_SYMBOLS = 6
 SYMBOLS = 4
 
 
-def listing(workspace: Workspace, ranked: Sequence[str], request: str) -> str:
+def listing(workspace: Workspace, ranked: Iterable[str], request: str) -> str:
     """Empty if no file is ranked."""
     lines = [HEADING]
     for path in islice((each for each in ranked if _is_open(workspace, each)), MOST_FILES):

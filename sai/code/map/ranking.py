@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from sai.code.map.index import PastCommit, opened
@@ -34,7 +34,7 @@ _CHANGELOG = re.compile(r"(?i)(^|/)(change(s|log)|history|news|release.?notes)(\
 _reading = threading.Lock()
 
 
-def ranked_files(workspace: Workspace, files: Sequence[str], request: str, git: Reader | None) -> list[str]:
+def ranked_files(workspace: Workspace, files: Sequence[str], request: str, git: Reader | None) -> Iterator[str]:
     """Those of `files` that have anything to do with the request, likeliest first."""
     terms = terms_of(request)
     candidates = [path for path in files if not path.endswith(_UNREAD) and path.isprintable()]
@@ -60,10 +60,11 @@ def ranked_files(workspace: Workspace, files: Sequence[str], request: str, git: 
         for path in scores.keys() & values.keys() if best else ():
             scores[path] += WEIGHTS[sign] * values[path] / best
     found = {path: score + WEIGHTS["code"] * bool(grammar_of(path)) for path, score in scores.items() if score}
-    # A changelog has every word and is in every commit, but it is never where the work is.
-    unwanted = {path for path in found if is_generated(path) or _CHANGELOG.search(path)}
-    unwanted -= {*signs["named"], *signs["name"]}
-    return sorted(found.keys() - unwanted, key=lambda path: (-found[path], path))
+    for path in sorted(sorted(found), key=found.__getitem__, reverse=True):
+        # A changelog has every word and is in every commit, but it is never where the work is.
+        is_dull = is_generated(path) or _CHANGELOG.search(path)
+        if not is_dull or path in signs["named"] or path in signs["name"]:
+            yield path
 
 
 def _looked_up(
@@ -96,9 +97,10 @@ def _by_name(paths: Sequence[str], terms: Sequence[str]) -> dict[str, float]:
     shares: dict[str, float] = {}
     found = {}
     for path in paths:
-        *folders, name = path.split("/")
+        folder, _, name = path.rpartition("/")
         stem = name.lstrip(".").partition(".")[0]
-        stem = folders[-1] if folders and stem in ("index", "__init__", "mod", "lib", "main", "tests") else stem
+        if folder and stem in ("index", "__init__", "mod", "lib", "main", "tests"):
+            stem = folder.rpartition("/")[2]
         if stem not in shares:
             parts = [part.removesuffix("s") for part in parts_of(stem)]
             shares[stem] = sum(part in wanted for part in parts) / max(len(parts), 1)
