@@ -34,7 +34,7 @@ class Tracer:
     def __init__(self, failing: list[str], seconds: float) -> None:
         self.failing = failing
         self.seconds = seconds
-        self.deadline = time.monotonic() + seconds
+        self.deadline = self.passing_until = time.monotonic() + seconds
         self.root = os.getcwd()
         self.test_files: set[str] = set()
         self.suspects: set[CodeType] = set()
@@ -64,6 +64,12 @@ class Tracer:
         self.session = session
         self.test_files = {str(item.path) for item in items}
         self.deadline = time.monotonic() + self.seconds
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        """Slow failing tests must leave half of the time to passing ones, or nothing would be cleared."""
+        if self.was_failing and self.failures and time.monotonic() > self.deadline - self.seconds / 2:
+            pytest.skip()
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         """Start tracing a test."""
@@ -102,7 +108,9 @@ class Tracer:
         sys.settrace(None)
         self.failures += self.failed
         (self.in_failed if self.failed else self.in_passed).update(self.ran)
-        if time.monotonic() > self.deadline:
+        if self.was_failing:
+            self.passing_until = max(self.deadline, time.monotonic() + self.seconds / 2)
+        elif time.monotonic() > self.passing_until:
             self.session.shouldstop = "traced enough"
 
     def pytest_unconfigure(self) -> None:

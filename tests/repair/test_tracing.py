@@ -49,6 +49,20 @@ def test_a_small_model_is_asked_about_the_line_that_only_the_failing_test_runs(p
     assert (project / "src/rules.py").read_text() == DISPATCHED["src/rules.py"].replace("x - 170", "x + 170")
 
 
+def test_slow_failing_tests_leave_time_to_clear_the_code_that_all_tests_run(project, monkeypatch):
+    monkeypatch.setattr("sai.repair.heat.SECONDS", 1)
+    shared = "def connect():\n    pool = {name: [] for name in ('read', 'write') if name and name != 'none'}\n"
+    tests = (
+        "import pytest, time\nfrom pool import connect\nfrom rules import apply\n\n\n"
+        "@pytest.mark.parametrize('n, x', [(170, 1), (170, 2), (170, 3), (1, 1), (2, 1)])\n"
+        "def test_it(n, x):\n    connect()\n    time.sleep(0.4 * (n == 170))\n    assert apply(n, x) == n + x\n"
+    )
+    write_files(project, DISPATCHED | {"src/pool.py": shared, "tests/test_it.py": tests})
+    with ModelServer("BLOCKED: no", pages=SMALL) as server:
+        Agent(LLM("m", server.url), project, allow_edits=True, check=CHECK).ask(REPAIR)
+    assert "```\nreturn x - 170\n```" in server.requests[0]["messages"][-1]["content"]
+
+
 def test_a_program_that_can_be_shown_whole_is_not_traced(project):
     agent = Agent(ScriptedModel("BLOCKED: no"), write_files(project, BROKEN), allow_edits=True, check=CHECK)
     events = list(agent.run(REPAIR))
