@@ -17,7 +17,6 @@ from sai.core.text import one_line
 from sai.core.threads import in_thread
 
 _RECALLED = "not run again: it passed a short while ago, and nothing that it reads has changed"
-_REMEDY = "approve the diff, or pass --allow-test-changes"
 
 
 class Judge:
@@ -140,7 +139,10 @@ class Judge:
             paths = self.experiments.unreviewed.paths or [change.path for change in self.experiments.changes]
             how = f"{findings.how}, after the changes to {some(paths)}"
             tests = tuple(sorted(set().union(*findings.faults.values())))
-            check = Check(self.command, "weakened", f"{how}; if that is meant, {_REMEDY}", changed_tests=tests)
+            remedy = "pass --allow-test-changes"
+            if self.experiments.trials.gate:  # `sai verify` has none, and shows no diff to approve.
+                remedy = f"approve the diff, or {remedy}"
+            check = Check(self.command, "weakened", f"{how}; if that is meant, {remedy}", changed_tests=tests)
             advice = (
                 "Put that back as it was, and fix the program. Only a passing test may follow a change that was "
                 "asked for, and its new form must fail on the old program."
