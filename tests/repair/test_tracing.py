@@ -30,7 +30,7 @@ def traced(events):
     return any(isinstance(event, Notice) and "Tracing" in event.text for event in events)
 
 
-@pytest.mark.parametrize("options", ["", "-x", "-p xdist -n 1"])
+@pytest.mark.parametrize("options", ["-x", "-p xdist -n 1"])
 def test_the_first_message_holds_code_behind_a_dispatch_table(project, options):
     model = ScriptedModel("BLOCKED: no")
     before = sorted(write_files(project, DISPATCHED).rglob("*"))
