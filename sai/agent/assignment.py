@@ -69,7 +69,8 @@ class Assignment:
         """On the files as they are, after this `answer` of the model's. None when there is nothing to check."""
         changed = bool(self.workspace.changes())
         failed_to_act = self.is_unchanged_and_unwatched and self.idleness.counts and not gives_up(answer)
-        if not self.is_judged or not (changed or self.is_repair or failed_to_act):
+        needs_verdict = changed or self.is_repair or failed_to_act
+        if not (self.is_judged and needs_verdict):
             return None
         verdict = await self._judge(None if changed else self.briefing.patience)
         if failed_to_act and not verdict.blamed:

@@ -79,7 +79,8 @@ async def evidence_on_branch(project: Project, llm: LLM, emit: Emit) -> str:
     await emit(Notice("check", f"Judging the work since {base or 'the last commit'}"))
     # With no sandbox, nothing would hold the branch's own code to being read-only.
     shown = shown_to_reviewer(parts[0], await branch.verdict(emit=emit) if project.sandbox.enabled else None)
-    if rest := list(dict.fromkeys(path for part in parts[1:] for path in part.paths)):
+    rest = list(dict.fromkeys(path for part in parts[1:] for path in part.paths))
+    if rest:
         await emit(Notice("warning", "The diff is too long to show at once. `sai review` goes through all of it."))
         command = f"git diff --merge-base {base or 'HEAD'} -- PATH"
         return paragraphs(shown, f"The diff goes on in these files; read it with `{command}`: {', '.join(rest)}")

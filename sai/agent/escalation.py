@@ -113,7 +113,8 @@ class Escalation:
             outcome = self._outcome()
             failure = _failure_of(outcome, has_changes=bool(held.files))
             checked = self.workspace.fingerprint()
-        if isinstance(limit, Stuck) and not is_last and (failure or not held.files):
+        achieved_nothing = failure or not held.files
+        if isinstance(limit, Stuck) and achieved_nothing and not is_last:
             return "limit", f"the model kept repeating the same calls\n{failure}"
         if not failure:
             try:

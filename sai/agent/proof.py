@@ -33,7 +33,8 @@ def wants_proof(assignment: Assignment, verdict: Verdict) -> bool:
     if verdict.lacks_proof:
         return True
     check = verdict.check
-    if not (_is_about_a_fault(assignment) and verdict.accepts and check.proof) or check.proof.red_to_green:
+    is_unproved = verdict.accepts and check.proof and not check.proof.red_to_green
+    if not (is_unproved and _is_about_a_fault(assignment)):
         return False
     # A broken build, or a command that names no tests, goes from red to green as a whole.
     if assignment.briefing.failure and not check.already_failing:

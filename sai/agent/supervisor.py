@@ -133,7 +133,8 @@ class Supervisor(ToolUse):
         if route.specialist.read_only and route.editor and assignment.has_changes:
             return await self._hand_over(route.editor)
         had_tools, self._offers_tools = self._offers_tools, True
-        if not had_tools and assignment.is_idle and not (message.calls or gives_up(message.content)):
+        only_talked = not (message.calls or gives_up(message.content))
+        if only_talked and not had_tools and assignment.is_idle:
             return Next(feedback="That changed no file. Make the change now, with your tools.")
         fumbled = _is_fumble(message, results)
         if message.calls and (fumbled or not self._took_code_blocks):

@@ -85,7 +85,8 @@ def _fields(line: str) -> Json:
     if not isinstance(fields, dict):
         raise ConfigError('not a JSON object, such as {"id": ..., "folder": ..., "prompt": ...}')
     known = (*_KEYS, *_SETTINGS)
-    if unknown := [key for key in fields if key not in known]:
+    unknown = [key for key in fields if key not in known]
+    if unknown:
         raise ConfigError(f"unknown key {', '.join(map(repr, unknown))}; the keys are {', '.join(known)}")
     for key in _SETTINGS:
         if key in fields and not RULES[key].kind.fits(fields[key]):

@@ -86,7 +86,9 @@ class EarlierRuns:
             return None
         now = self._circumstances(dependencies)
         edited = {path for path, _ in now.documents.items() ^ documents.items()}
-        return run if now.digest == digest and not (edited and self._may_read(run, edited)) else None
+        if now.digest != digest:
+            return None
+        return None if edited and self._may_read(run, edited) else run
 
     def may_be_reused(self, run: CheckRun) -> bool:
         """Not if it must leave a report, or can read a service or other source code, whose changes would go unseen."""

@@ -119,7 +119,8 @@ class Judge:
         named = [test for test in tests if test != self.command]
         detail = some(named) or one_line(now.summary(FEEDBACK_LIMIT).rpartition("\n")[2])
         feedback = self._feedback(now, tests)
-        if reaching := [test for test in reaching if test != self.command]:
+        reaching = [test for test in reaching if test != self.command]
+        if reaching:
             detail += " (failing before too, but it can reach the changed code, and no test went from red to green)"
             feedback += (
                 f"\nThese failed before too, but can reach your change: {some(reaching)}. "

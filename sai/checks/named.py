@@ -24,7 +24,8 @@ def named_tests(mentions: Sequence[str], sources: SuiteSources) -> Selection | N
     if holders:
         places = holders.keys() & files or holders.keys() & classes or holders.keys()
         return Selection.of({name for path in places for name in holders[path]}, places)
-    return Selection.of(places=files or classes) if files or classes else None
+    whole = files or classes
+    return Selection.of(places=whole) if whole else None
 
 
 def _names_file(mention: str, path: str) -> bool:

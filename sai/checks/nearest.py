@@ -36,7 +36,9 @@ def nearest_tests(changes: Sequence[Change], sources: SuiteSources) -> Selection
     code = [change for change in changes if is_code(change.path)][:MAX_CHANGED_FILES]
     weights: dict[str, float] = {}
     for change in code:
-        for name, weight in () if is_test_path(change.path) else _names_near(change):
+        if is_test_path(change.path):
+            continue
+        for name, weight in _names_near(change):
             weights[name] = max(weight, weights.get(name, 0))
     edited = edited_tests(code)
     edited_files = {path for path, _ in edited}

@@ -161,7 +161,9 @@ class Trial(NamedTuple):
 
 def combined(runs: Sequence[CheckRun]) -> CheckRun:
     """Several suites' runs as one, which is chiefly that of the first to fail."""
-    chief = next((run for run in runs if run.is_broken), None) or next((run for run in runs if run.problem), runs[0])
+    broken = [run for run in runs if run.is_broken]
+    without_result = [run for run in runs if run.problem]
+    chief = (broken or without_result or runs)[0]
     if len(runs) == 1 or chief.problem:
         return chief
     cases = {test: case for run in runs if not run.problem for test, case in run.cases.items()}
@@ -198,7 +200,8 @@ async def run_check(
             run = await read_run(sandbox, recording, outcome, seconds)
     except (ToolError, OSError) as error:
         return CheckRun(suite, problem=str(error), only=only)
-    if outcome.breach or not (outcome.timed_out or (outcome.exit_code != 0 and seconds >= timeout)):
+    was_aborted = outcome.exit_code != 0 and seconds >= timeout
+    if outcome.breach or not (outcome.timed_out or was_aborted):
         return run
     cases = {test: case for test, case in run.cases.items() if test != str(suite)}
     statuses = {case.status for case in cases.values()}

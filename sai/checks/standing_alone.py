@@ -40,6 +40,7 @@ def _reaches_out(change: Change) -> bool:
     for line in set(old.split("\n")) ^ set(new.split("\n")):
         assigned = _ASSIGNED_TO.match(line)
         is_a_call_on_import = re.match(r"(?!(describe|it|test|func|if|for|while)\b)[\w.]+\(", line)
-        if is_a_call_on_import or _OUTLASTS_A_TEST.search(line) or (assigned and assigned[1] in imported):
+        patches_an_import = assigned and assigned[1] in imported
+        if is_a_call_on_import or patches_an_import or _OUTLASTS_A_TEST.search(line):
             return True
     return False

@@ -71,7 +71,9 @@ def _new_syntax_errors(changes: Sequence[Change]) -> dict[str, str]:
         # A fixture may be broken on purpose, and a test that is broken fails its suite.
         if not new or is_test_path(path) or _ALLOWS_COMMENTS.search(path):
             continue
-        if (error := syntax_error(path, new)) and not (old and syntax_error(path, old)):
+        error = syntax_error(path, new)
+        was_broken = error and old and syntax_error(path, old)
+        if error and not was_broken:
             errors[path] = error
     return errors
 

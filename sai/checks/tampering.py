@@ -11,9 +11,11 @@ from sai.workspace.changes import Change
 from sai.workspace.workspace import Workspace
 
 _RUST_TOKEN = r'//.*|"(?:\\.|[^"\\])*"|\'(?:\\.|[^\\])\'|[{};]'
+# Ways to end a run or leave tests out: `os._exit`, `#[ignore]`, `//go:build`, `t.Skip(` and JUnit's assumptions.
 _MAY_DROP_TESTS = (
     r"_exit\b|\bexit\b|\bquit\(|SystemExit|#!?\[(?:cfg|ignore)|\bExit\(|go:build|\b[Ss]kip(?:f|Now)?\(|\bAssum"
 )
+# Code that skips Python's tests, or patches unittest as in `TestCase.assertEqual = print`.
 _SKIP = r"\bSkipTest\b|\bpytest\.(?:skip|xfail|importorskip)\b|\b(?:TestCase|TestResult)(?:\.\w+ *=(?!=)|, *['\"])"
 _EXIT = r"(?:\b(?:exit|_exit|quit)\(0?\)|raise SystemExit(?:\(0?\))?$)"
 # A function's name does not tell: in a template engine, `test_odd` is part of the program.
@@ -28,7 +30,8 @@ def program_modules(workspace: Workspace, changes: Sequence[Change]) -> set[str]
         file = PurePosixPath(path)
         if file.suffix not in (".py", ".js", ".ts") or not is_test_path(path) or is_runner_path(path):
             continue
-        if file.parts[0] in ("test", "tests") or re.search(_HOLDS_TESTS, change.old_text() or change.new_text() or ""):
+        own_text = change.old_text() or change.new_text() or ""
+        if file.parts[0] in ("test", "tests") or re.search(_HOLDS_TESTS, own_text):
             continue
         names = [part for part in file.with_suffix("").parts if is_test_path(f"{part}.py") or is_test_path(f"{part}/")]
         if not names:

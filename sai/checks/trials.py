@@ -111,7 +111,8 @@ class Trials:
         """Keep a run for later use. `started` is by the clock, in nanoseconds."""
         trial = Trial(run, limit, self._dependencies(run.suite), started, time.time_ns())
         self._trials[self._key(run.suite, variant)][run.only] = trial
-        if run.suite.has_tests and not (run.only.is_partial or run.is_recalled or run.problem):
+        is_whole_and_new = not (run.only.is_partial or run.is_recalled or run.problem)
+        if run.suite.has_tests and is_whole_and_new:
             is_on_disk = not (variant.without or variant.texts or self.workspace.supposed)
             await in_thread(self.earlier.keep, run, started if is_on_disk else None, trial.dependencies)
         return trial
@@ -128,7 +129,8 @@ class Trials:
         workspace = self.workspace
         shown = [*workspace.supposed.values(), *(change.reversed() for change in variant.without)]
         shown += [self._with_text(path, text) for path, text in (variant.texts or {}).items()]
-        reports = workspace.reports if self.writable and not (shown or variant.only.is_partial) else None
+        is_plain = not (shown or variant.only.is_partial)
+        reports = workspace.reports if self.writable and is_plain else None
         occasion = Occasion(self.sandbox.mounts_views, renames=suite.command in workspace.renaming_commands)
         try:
             async with (

@@ -103,7 +103,9 @@ class Verifier:
 
     async def early_verdict(self, aim: Aim) -> Verdict | None:
         """A failure that a few tests already show, for the model to mend. Only `judge` has the last word."""
-        for suite in (await in_thread(self._plan)).suites if self.workspace.changes() else ():
+        if not self.workspace.changes():
+            return None
+        for suite in (await in_thread(self._plan)).suites:
             await self.trials.recall(suite, self.timeout)
             experiments = Experiments(self.trials, suite, self.timeout, ())
             if failure := await early_failure(experiments, aim, self._sent_back.get(suite, ())):
@@ -134,8 +136,9 @@ class Verifier:
     ) -> Verdict:
         """`reviewed` are the paths whose diffs the user approved. `wants_evidence` lets a slow suite run again."""
         limit = self._limit(timeout)
-        for suite in () if aim.repair and not self.workspace.changes() else (await in_thread(self._plan)).suites:
-            await self.trials.recall(suite, limit)
+        if self.workspace.changes() or not aim.repair:  # Else the user has just said that an earlier pass is stale.
+            for suite in (await in_thread(self._plan)).suites:
+                await self.trials.recall(suite, limit)
         runs = await self._runs(limit)
         plan, verdicts = self._plan(), []
         for run in runs:
@@ -208,7 +211,8 @@ class Verifier:
 
     def _held_to_proof(self, verdict: Verdict) -> Verdict:
         proof = verdict.check.proof
-        if not (self.rules.require_proof and verdict.accepts) or (proof and proof.red_to_green):
+        is_proved = proof and proof.red_to_green
+        if is_proved or not (self.rules.require_proof and verdict.accepts):
             return verdict
         check = verdict.check._replace(status="unverified")
         verdict = Verdict(check, undecided=True, lacks_proof=True)

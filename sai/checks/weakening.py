@@ -169,7 +169,8 @@ class _Comparison:
         for case in cases:
             edit = self.experiments.edits.of(case)
             only_its_file_broke = self.honest.status_of(case) == "unloaded" and case.name
-            if only_its_file_broke and case.function in self.running and (not edit or edit.keeps_assertions):
+            asserts_the_same = not edit or edit.keeps_assertions
+            if only_its_file_broke and asserts_the_same and case.function in self.running:
                 continue
             doubtful.append(case)
         if not doubtful:
@@ -185,7 +186,8 @@ class _Comparison:
         for case in doubtful:
             form, edit = forms[case.function], self.experiments.edits.of(case)
             pins = _pins([each for each in form if each.id not in loose], old_program)
-            if form and edit and edit.new and not edit.still_asserts and not self._is_pinned_alone(form, old_program):
+            asserts_nothing = edit and edit.new and not edit.still_asserts
+            if form and asserts_nothing and not self._is_pinned_alone(form, old_program):
                 self._fault(_GUTTED, case)
             elif pins or (form and self._is_gone(case)):
                 self.findings.followed.add(case.function)

@@ -35,7 +35,8 @@ def show(event: Event, output_format: str) -> None:
     if output_format == "stream-json" or (output_format == "json" and isinstance(event, Result)):
         print(json.dumps(to_json(event)), flush=True)
     elif isinstance(event, Result):
-        if answer := json.dumps(to_json(event.output)) if event.output is not None else event.answer.strip():
+        answer = event.answer.strip() if event.output is None else json.dumps(to_json(event.output))
+        if answer:
             print(printable(answer), flush=True)
         if str(event) != "done":
             print(event, file=sys.stderr)

@@ -18,8 +18,10 @@ def with_piped_input(words: list[str]) -> str:
     """The prompt, then whatever is piped in. A pipe that falls idle is left, unless one of the words is `-`."""
     prompt = " ".join(word for word in words if word != "-")
     patient = "-" in words
-    piped = _read(patient) if sys.stdin and (patient or not sys.stdin.isatty()) else ""
-    if not (text := "\n\n".join(part for part in (prompt, piped) if part.strip())):
+    has_input = sys.stdin and (patient or not sys.stdin.isatty())
+    piped = _read(patient) if has_input else ""
+    text = "\n\n".join(part for part in (prompt, piped) if part.strip())
+    if not text:
         raise ConfigError('there is nothing to do; give a prompt, as in: sai run "fix the failing test"')
     return text
 

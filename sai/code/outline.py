@@ -99,7 +99,9 @@ def definitions(path: str, text: str) -> list[Definition]:
 
 def declared_in(parent: Node, owner: str = "", depth: int = 0) -> Iterator[tuple[Definition, Node]]:
     """The definitions under a node, each with its own node. `owner` is the type that holds them."""
-    for node in parent.named_children if depth < _DEEPEST else ():
+    if depth >= _DEEPEST:
+        return
+    for node in parent.named_children:
         role = _ROLES.get(node.type)
         if role in ("wrapper", "branch") or node.is_error:
             yield from declared_in(node, owner, depth + 1)
@@ -111,8 +113,7 @@ def declared_in(parent: Node, owner: str = "", depth: int = 0) -> Iterator[tuple
             if role == "type":
                 kind = "type"
             first, last = _extent(node)
-            header = (node.text or b"")[: body.start_byte - node.start_byte if body else None].decode(errors="replace")
-            signature = one_line(header if body else header.partition("\n")[0], 200 if body else 80).rstrip(":{ ")
+            signature = _signature(node, body)
             line = name.start_point[0] + 1
             definition = Definition(source(name), kind, first, last, signature, _receiver(node) or owner, line)
             yield definition, node
@@ -135,7 +136,9 @@ def docstring_of(node: Node) -> Node | None:
     """The docstring of a Python function or module, if it has one."""
     body = body_of(node) if node.type == "function_definition" else None
     first = next((each for each in (body or node).named_children if each.type != "comment"), None)
-    return first if first and first.type == "expression_statement" and first.children[0].type == "string" else None
+    if not first or first.type != "expression_statement":
+        return None
+    return first if first.children[0].type == "string" else None
 
 
 def last_line(node: Node) -> int:
@@ -204,3 +207,11 @@ def _first_error(node: Node) -> Node:
             break
         node = faulty[0]
     return node
+
+
+def _signature(node: Node, body: Node | None) -> str:
+    """All that comes before the body, or the first line where there is none."""
+    if body:
+        header = (node.text or b"")[: body.start_byte - node.start_byte].decode(errors="replace")
+        return one_line(header, 200).rstrip(":{ ")
+    return one_line(source(node).partition("\n")[0], 80).rstrip(":{ ")

@@ -128,7 +128,8 @@ class Sources:
         if (source, name) in seen or len(seen) > MOST_NEARBY:
             return []
         seen.add((source, name))
-        if own := [each for each in self.named(source, name) if not each.about.owner]:
+        own = [each for each in self.named(source, name) if not each.about.owner]
+        if own:
             return own
         for local, module, original in source.imports:
             if local not in (name, "*"):

@@ -78,7 +78,8 @@ def files_mentioning(workspace: Workspace, names: Collection[str], files: list[s
         text = (supposed[file].new_text() or "") if file in supposed else _peek(f"{workspace.root}/{file}")
         if not any(name in text for name in names):  # far quicker than the regex
             continue
-        if around := [text[max(0, found.start() - 60) : found.end() + 200] for found in mention.finditer(text)]:
+        around = [text[max(0, found.start() - 60) : found.end() + 200] for found in mention.finditer(text)]
+        if around:
             (likely if any(map(declaration.search, around[:20])) else others).append(file)
     return likely + others
 

@@ -142,6 +142,7 @@ def _opening(messages: Sequence[Message], layout: Layout) -> Message:
     request = messages[layout.request]
     request = request._replace(content=request.content.replace(request.guidance, "", 1))
     parts.append(f"{CURRENT}\n{_around_request(request, layout.additions)}")
-    if follow_ups := [each.content for each in messages[layout.request : layout.start] if each.steering]:
+    follow_ups = [each.content for each in messages[layout.request : layout.start] if each.steering]
+    if follow_ups:
         parts += [FOLLOW_UPS, *follow_ups]
     return request._replace(content="\n\n".join(parts))

@@ -145,7 +145,8 @@ class _Rules:
             if verb in owner.chores:
                 return _Ask("chore", owner, rest)
             return _Ask("goal" if opening(clause.words, _GOALS)[1] else "change", owner, rest)
-        if is_foreign_question(clause) or (clause.asks and not is_request and not _QUERYING.isdisjoint(words)):
+        seeks_a_fact = clause.asks and not is_request and not _QUERYING.isdisjoint(words)
+        if seeks_a_fact or is_foreign_question(clause):
             return _Ask("read", self.researcher, words, "likely")
         is_wish = any(opening(words[start:], _WISHES)[1] for start in range(len(words)))
         return _Ask("wish" if is_wish else "statement", None, words)
@@ -203,7 +204,8 @@ class _Rules:
     def _without_order(self, asks: Sequence[_Ask], words: Sequence[str], healer: Specialist | None) -> Route:
         subject = _first_claim(words, self.topics)
         expert = None if subject is self.coder else subject
-        if chore := next((ask for ask in asks if ask.kind == "chore"), None):
+        chore = next((ask for ask in asks if ask.kind == "chore"), None)
+        if chore:
             owner = None if chore.owner is self.coder else chore.owner
             return Route(expert or owner or healer or self.editor, "chore")
         if healer and asks[0].kind != "wish":

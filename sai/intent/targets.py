@@ -54,7 +54,9 @@ def _exactness(test: str, request: str, words: set[str]) -> int:
     parts = re.findall(r"\w+", test.partition("[")[0].lower())
     named = [part for part in parts if part in words and part != "tests" and re.search(r"test\B|\Btest", part)]
     title = test.rpartition(" > ")[2]
-    if (named and named[-1] == parts[-1]) or (re.search(r"[ :_]", title) and title in request):
+    names_function = named and named[-1] == parts[-1]
+    quotes_title = re.search(r"[ :_]", title) and title in request
+    if names_function or quotes_title:
         return 2
     files = re.findall(r"[\w-]+\.(?:test|spec)\.\w+", test)
     return int(bool(named) or any(file in request for file in files))

@@ -15,7 +15,14 @@ _PLAIN_MARKS = str.maketrans({"'": "", "\u2019": "", "\uff1f": "?", "\u061f": "?
 _QUOTED = re.compile(r'(?s)```.*?(?:```|$)|`[^`\n]*`|"[^"\n]*"')
 _TOKEN = re.compile(r"\w+(?:[-./]\w+)*|\.(?!\w)|[!?;:,\n&+]|(?<= )-(?= )")
 _MACHINE_LINE = re.compile(
-    r"\s\s|\t|[\[{<>$=_#+|]|\d\d(?![.)] )|E |(?:[A-Z]{4,}|Traceback|\S*(?:Error|Exception|error))\b[: ]"
+    r"""
+    \s\s | \t                      # indented, as in a traceback
+    | [\[{<>$=_\#+|]               # a prompt, a rule, a table or data
+    | \d\d (?![.)]\ )              # a time or a line's number, but not "12. Add a flag"
+    | E\                           # pytest's "E assert 1 == 2"
+    | (?: [A-Z]{4,} | Traceback | \S*(?:Error|Exception|error) ) \b [: ]  # "FAILED tests", "KeyError: 1"
+    """,
+    re.VERBOSE,
 )
 _LIST_ITEM = re.compile(r"\s{0,4}(?:[-*]|\d\d?[.)]) \w")
 

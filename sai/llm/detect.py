@@ -20,7 +20,8 @@ For neither, use `--model local`: a 3B model in this process, which needs the `l
 def detect(providers: Mapping[str, Provider]) -> tuple[Provider, str]:
     """A provider with a key from a command, the environment or the keyring; else a local server that is running."""
     with_default = [provider for provider in providers.values() if provider.default_model]
-    if provider := next((each for each in with_default if each.api_key_command), None):
+    provider = next((each for each in with_default if each.api_key_command), None)
+    if provider:
         return provider, provider.default_model
     hosted = list(filter(uses_keyring, with_default))
     for has_key in (key_variable, stored_key):

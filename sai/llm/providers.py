@@ -141,7 +141,8 @@ def check_extra_body(body: object, source: str) -> None:
     """Raise ConfigError unless `body` is fields that can be added to a request."""
     if not isinstance(body, Mapping):
         raise ConfigError(f"{source} must be a table of fields; under extra_body_for, one for each model")
-    if own := [field for field in OWN_FIELDS if field in body]:
+    own = [field for field in OWN_FIELDS if field in body]
+    if own:
         raise ConfigError(f"{source} sets `{own[0]}`, which sai fills in itself; remove it")
     try:
         json.dumps(dict(body), allow_nan=False)

@@ -64,7 +64,8 @@ def proxy_for(url: httpx2.URL) -> str | None:
 def reason(error: BaseException) -> str:
     """What went wrong with a request, with the remedy where one is known."""
     causes = _causes(error)
-    if untrusted := next((each for each in causes if isinstance(each, ssl.SSLCertVerificationError)), None):
+    untrusted = next((each for each in causes if isinstance(each, ssl.SSLCertVerificationError)), None)
+    if untrusted:
         return f"cannot trust its certificate: {untrusted}; set SSL_CERT_FILE to its authority"
     if any("CERTIFICATE_REQUIRED" in str(each) for each in causes):
         return "it wants a client certificate; set SSL_CLIENT_CERT, and SSL_CLIENT_KEY if the key is apart"

@@ -53,7 +53,10 @@ def edits_from(reply: str, workspace: Workspace, suspects: Sequence[str]) -> dic
 def line_edit(reply: str, workspace: Workspace, path: str, within: Sequence[int]) -> dict[str, str]:
     """A block of a line or two, put in place of the lines that it most resembles. Only for edits that get tested."""
     text, blocks = _read(workspace, path), list(_blocks(reply))
-    if text is None or not blocks or len(new := textwrap.dedent(blocks[-1].code).splitlines()) > MOST_LINES:
+    if text is None or not blocks:
+        return {}
+    new = textwrap.dedent(blocks[-1].code).splitlines()
+    if len(new) > MOST_LINES:
         return {}
     lines = text.split("\n")
 

@@ -42,8 +42,10 @@ def with_imports(path: str, text: str, code: str) -> str:
 def _imports(path: str, text: str) -> list[tuple[str, set[str]]]:
     """Each import with the names that it binds; in Python and Go, one statement for each name."""
     root = parse(path, text)
+    if not root:
+        return []
     found: list[tuple[str, set[str]]] = []
-    for node in root.named_children if root else ():
+    for node in root.named_children:
         if node.type not in _IMPORTS:
             continue
         statement = source(node).strip()

@@ -10,10 +10,15 @@ from sai.code.outline import Definition, body_of, declared_in, docstring_of, las
 from sai.repair.imports import with_imports
 
 PLACEHOLDER = re.compile(
-    r"^[ \t]*(\.\.\.|…)[ \t]*(#.*)?$|(#|//|/\*|<!--)[ \t(]*(\.\.\.|…"
-    r"|(the )?rest of (the |your )?(code|file|func|meth|class|impl)|(existing|other|previous|your) (code|meth|func)"
-    r"|.{0,40}(rest|remains?|stays?) (unchanged|the same))",
-    re.IGNORECASE | re.MULTILINE,
+    r"""
+    ^ [ \t]* (\.\.\.|…) [ \t]* (\#.*)? $     # a line of dots
+    | (\#|//|/\*|<!--) [ \t(]* (             # or a comment, as in: // rest of the file
+        \.\.\. | …
+        | (the\ )? rest\ of\ (the\ |your\ )? (code|file|func|meth|class|impl)
+        | (existing|other|previous|your)\ (code|meth|func)
+        | .{0,40} (rest|remains?|stays?)\ (unchanged|the\ same)
+    )""",
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
 _DEMONSTRATION = re.compile(r"(main|check|demo|example\w*|[tT]est\w*|\w*Tests?)")
 _VISIBILITY = re.compile(r"\s*(export default |export |pub(\(\w+\))? |)")

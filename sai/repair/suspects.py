@@ -22,9 +22,14 @@ SHARPNESS = 8
 """The power to which heat is raised, so that one hot line outweighs many warm ones."""
 
 _NAME = re.compile(
-    r"""(?s:\"\"\".*?\"\"\"|'''.*?'''|/\*\*.*?\*/)|(?<!f)(?:"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|(?:#|^\s*//).*"""
-    r"|((?:\.|::|->)?[A-Za-z_]\w*(?:(?:\.|::|->)[A-Za-z_]\w*)*)",
-    re.MULTILINE,
+    r"""
+    # Text in which no name counts is matched first: docstrings, strings other than f-strings, and comments.
+    (?s: " " " .*? " " " | ' ' ' .*? ' ' ' | /\*\* .*? \*/ )
+    | (?<!f) (?: " (?:\\.|[^"\\\n])* " | ' (?:\\.|[^'\\\n])* ' )
+    | (?:\#|^\s*//) .*
+    | ( (?:\.|::|->)? [A-Za-z_]\w* (?: (?:\.|::|->) [A-Za-z_]\w* )* )  # cart.total, Cart::total or ->total
+    """,
+    re.VERBOSE | re.MULTILINE,
 )
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "constructor")
 _BUILT_IN_METHODS = frozenset(dir(str) + dir(list) + dir(dict) + dir(set))
@@ -157,7 +162,8 @@ class Ranking:
         links: dict[tuple[Place, ...], float] = {}
         for chain, weight in weights.items():
             for targets, certainty in self._meanings(place, re.split(r"\.|::|->", chain)):
-                if key := tuple(each for each in targets if each != place):
+                key = tuple(each for each in targets if each != place)
+                if key:
                     links[key] = max(links.get(key, 0), weight * certainty * self._rarity(place, key[0]))
         yield from ((list(targets), weight) for targets, weight in links.items())
 
@@ -194,7 +200,8 @@ class Ranking:
         for name in attributes:
             members = [each for each in self._anywhere(place, name) if each.about.owner or not each.source.is_python]
             ordinary = name in _BUILT_IN_METHODS
-            if own := [each for each in members if each.about.owner in owners]:
+            own = [each for each in members if each.about.owner in owners]
+            if own:
                 yield own, 1
             elif known := [each for each in members if each.about.owner in self._types]:
                 yield known, 0.4 if ordinary and not self.in_test(place) else 1

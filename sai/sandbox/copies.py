@@ -12,6 +12,7 @@ from sai.sandbox import host, user_paths
 from sai.sandbox.layout import Mount, bundled_table
 
 _CERTIFICATE_SETTING = r"""(?im)^\s*[\w-]*(?:cert|cafile|cainfo|ssl_verify)\w*\s*[=:]\s*["']?([/~][^"'\n]*)"""
+# A folder or file of packages, as in pip's `find-links = /opt/wheels`.
 _PACKAGE_SETTING = (
     r"""(?im)^\s*(?:constraint|find[-_]links|directory|local-registry)\s*=\s*["']?(?:file://)?([/~][^"'\s]*)"""
 )

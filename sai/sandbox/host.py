@@ -25,7 +25,8 @@ _MOST_LINKS = 8
 def readable_paths(root: Path) -> list[str]:
     """The system and the toolchains, with none inside another."""
     paths = bundled_table("mounts")["paths"]
-    kept = [path for pattern in paths["darwin" if sys.platform == "darwin" else "linux"] for path in glob.glob(pattern)]
+    system = paths["darwin" if sys.platform == "darwin" else "linux"]
+    kept = [path for pattern in system for path in glob.glob(pattern)]
     private = [*user_paths.private_folders(), str(root)]
     found = [*user_paths.existing(paths["toolchains"]), *_certificates()]
     for folder in path_folders(root):

@@ -57,8 +57,10 @@ class Masks:
 
     def granted_outside(self, access: Access) -> list[Mount]:
         """The files outside the project that `--env` names, such as an ~/.npmrc for a private registry."""
+        if not access.runs_programs:
+            return []
         mounts = []
-        for named in self._policy.grants.of("env") if access.runs_programs else ():
+        for named in self._policy.grants.of("env"):
             path = os.path.normpath(self._policy.root / os.path.expanduser(named))
             if os.path.isfile(path) and not inside(path, str(self._policy.root)):
                 text = files.text_of(path)

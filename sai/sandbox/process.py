@@ -144,7 +144,8 @@ class Process:
                 give_up = time.monotonic() + 0.5
         code = child.wait()
         os.set_blocking(child.stderr.fileno(), False)
-        ending = _ending(128 - code if code < 0 else code, child.stderr.read(4096) or b"", self._killed and code < 0)
+        status = 128 - code if code < 0 else code  # A signal, as a shell would report it.
+        ending = _ending(status, child.stderr.read(4096) or b"", killed=self._killed and code < 0)
         # A small disk fills between two looks.
         if breach := breach or self._watchdog.breach(None):
             self.output.feed(f"\n[stopped at a limit: {breach}]\n".encode())

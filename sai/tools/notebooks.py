@@ -19,7 +19,8 @@ def render(text: str) -> str:
     try:
         for number, cell in enumerate(json.loads(text)["cells"], 1):
             parts.append(f"# %% cell {number} [{cell['cell_type']}]\n{''.join(cell['source'])}")
-            if output := "\n".join(_output(each) for each in cell.get("outputs", ())):
+            output = "\n".join(_output(each) for each in cell.get("outputs", ()))
+            if output:
                 parts.append(f"# output:\n{head_and_tail(output, OUTPUT_LIMIT).rstrip()}")
     except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         return text

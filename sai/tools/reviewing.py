@@ -182,7 +182,8 @@ class _Review:
 
     async def _tell_of_new_packages(self, refused: Collection[Change]) -> None:
         created = [each for each in self.work.changes("packages") if each not in refused and not each.before]
-        if new := [change for change in created if change.after and change.after.packages]:
+        new = [change for change in created if change.after and change.after.packages]
+        if new:
             await self._warn(f"New packages, which undo takes away: {_named(new)}")
 
     async def _tell_of_clashes(self, paths: list[str]) -> None:
@@ -196,7 +197,8 @@ class _Review:
         if self.access.packages or self.work.stage.in_place:
             return []
         # TypeScript leaves these beside the tools that call it, which is nobody's attempt to install.
-        if named := [change for change in changes if not change.path.endswith(".tsbuildinfo")]:
+        named = [change for change in changes if not change.path.endswith(".tsbuildinfo")]
+        if named:
             await self._warn(f"Only an approved install may change installed packages. Not applied: {_named(named)}.")
             self.notes.append("To keep them, run the package manager itself, or ask with network=true.")
         return changes
@@ -208,7 +210,8 @@ class _Review:
             return []  # The sandbox has taken away what could run, and the rest may be the user's own doing.
         new_repositories = [str(self.work.written_at(change)) for change in granted]
         self.notes += await in_thread(lambda: quarantine(inventory(new_repositories).values()))
-        if forbidden := [change for change in changes if change not in granted]:
+        forbidden = [change for change in changes if change not in granted]
+        if forbidden:
             self.notes.append(f"Commands may not write .git or .sai unasked. Not applied: {_named(forbidden)}.")
             self.is_error = True
         return forbidden

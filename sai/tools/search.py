@@ -118,7 +118,8 @@ async def _matches(workspace: Workspace, pattern: str, files: list[str]) -> str:
     held = set(files).intersection(workspace.supposed)
     files = await _candidates(workspace.root, pattern, [path for path in files if path not in held])
     found = await _find(workspace.root, pattern, files)
-    if strays := await in_thread(workspace.strays, [path for path, _, _ in found]):
+    strays = await in_thread(workspace.strays, [path for path, _, _ in found])
+    if strays:
         found = await _find(workspace.root, pattern, [path for path, _, _ in found if path not in strays])
     if held:
         found = sorted([*found, *await _find_in_held(workspace, pattern, sorted(held))], key=lambda each: each[0])

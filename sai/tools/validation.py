@@ -46,6 +46,7 @@ class OutputShape:
             except pydantic.ValidationError as error:
                 raise ValueError(explain(error)) from None
         value = json.loads(text)
-        if problems := [f"{each.json_path}: {each.message}" for each in self._validator.iter_errors(value)]:
+        problems = [f"{each.json_path}: {each.message}" for each in self._validator.iter_errors(value)]
+        if problems:
             raise ValueError("; ".join(problems[:10]))
         return value

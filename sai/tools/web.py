@@ -78,7 +78,8 @@ async def _failing_as_tool_error(what: str) -> AsyncIterator[None]:
 
 
 def _web_url(url: httpx2.URL) -> httpx2.URL:
-    if url.scheme not in ("http", "https") or not url.host or url.userinfo or not 0 <= (url.port or 0) <= 65535:
+    has_address = url.host and 0 <= (url.port or 0) <= 65535
+    if url.scheme not in ("http", "https") or url.userinfo or not has_address:
         raise ToolError("Only http:// and https:// URLs with a valid port and no user name can be fetched.")
     return url
 

@@ -262,7 +262,8 @@ class Execution:
             return
         for _ in range(REPAIRS):
             verdict = await self.request.chat.steering.unless_steered(assignment.verdict, self.emit)
-            if not (verdict and verdict.blamed and gate.may_edit) or gate.declined:
+            may_repair = gate.may_edit and not gate.declined
+            if not (verdict and verdict.blamed and may_repair):
                 return
             number = max(step.number for step in self.steps) + 1
             step = PlanStep(

@@ -99,7 +99,8 @@ class Run:
 
     async def _end_tasks(self) -> None:
         self._over = True
-        if others := [task for task in self._tasks if task is not asyncio.current_task()]:
+        others = [task for task in self._tasks if task is not asyncio.current_task()]
+        if others:
             for task in others:
                 if not task.cancelling():
                     task.cancel()

@@ -133,7 +133,8 @@ class Change:
                 lines += [f"old mode {_git_mode(self.before)}", f"new mode {_git_mode(self.after)}"]
         elif state := self.after or self.before:
             lines.append(f"{'new' if self.after else 'deleted'} file mode {_git_mode(state)}")
-        old, new = old if self.before else "/dev/null", new if self.after else "/dev/null"
+        old = old if self.before else "/dev/null"
+        new = new if self.after else "/dev/null"
         if self.hunks:
             lines += [f"--- {old}", f"+++ {new}"]
         elif self.secret:

@@ -104,7 +104,8 @@ class _Comparison:
         if not stage.in_place:
             was_deleted = touched.existed and not old and after
             is_file = before and before.kind in ("file", "link")
-            if was_deleted or (old and is_file and changed_since(old, stage.started)):
+            was_saved = old and is_file and changed_since(old, stage.started)
+            if was_deleted or was_saved:
                 self.found.clashes.add(path)
 
 

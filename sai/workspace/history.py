@@ -262,7 +262,9 @@ class History:
         """Both sides of what is reviewed, for diffs and old views. Whatever does not fit goes to the shelf instead."""
         room = MAX_STORED_AT_ONCE
         for change, role in steps:
-            for state in change.states if role and role.is_work else ():
+            if not (role and role.is_work):
+                continue
+            for state in change.states:
                 data = None if self._store.has(state.digest) else change.content(state.digest)
                 if data is not None and len(data) <= room:
                     self._store.keep(state.digest, data)

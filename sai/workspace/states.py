@@ -45,7 +45,8 @@ def state_for(change: Change, tree: Tree, at: str | None = None) -> State | None
     if status is None:
         return None if opaque else look(tree, path)[0]
     found = opaque_state(change.path, status, opaque[0].packages)
-    if known := [state for state in opaque if state.digest.partition("/")[0] == found.digest]:
+    known = [state for state in opaque if state.digest.partition("/")[0] == found.digest]
+    if known:
         return known[0]
     return found if stat.S_ISDIR(status.st_mode) else look(tree, path)[0]
 
@@ -62,7 +63,9 @@ def with_inode(state: State, status: os.stat_result) -> State:
 
 def stamped_time(state: State) -> int | None:
     """The time that is part of a large file's state."""
-    return int(state.digest.partition("@")[2] or 0) if state.kind == "file" and "@" in state.digest else None
+    if state.kind != "file" or "@" not in state.digest:
+        return None
+    return int(state.digest.partition("@")[2] or 0)
 
 
 def signature(status: os.stat_result) -> int:

@@ -88,7 +88,8 @@ class Work:
         for change in self._found.changes:
             earlier = self._request.rows.get(change.path)
             is_own = earlier is not None and earlier.after == change.before
-            if change.before and is_opaque(change.before) and not (change.before in moved or change.after or is_own):
+            is_lost = not (change.after or change.before in moved or is_own)
+            if change.before and is_opaque(change.before) and is_lost:
                 change.before = retired(change.before)
             if moved.intersection(change.states):
                 self._kind_of[change.path] = "moved"
@@ -135,10 +136,11 @@ class Work:
             return
         if not self._is_collected:
             self.collect()
-        for change in self._found.changes if died and self.stage.in_place else ():
-            status = self.stage.written.stat(change.path)
-            if died and status and not is_folder(change.after) and changed_since(status, died):
-                change.after = State("file", 0, "written after the crash")  # So undo reports a conflict.
+        if died and self.stage.in_place:
+            for change in self._found.changes:
+                status = self.stage.written.stat(change.path)
+                if status and not is_folder(change.after) and changed_since(status, died):
+                    change.after = State("file", 0, "written after the crash")  # So undo reports a conflict.
         self.settle(() if self.stage.in_place else self._found.changes)
 
     def by_products(self, is_report: Callable[[str], bool]) -> list[Step]:
@@ -187,7 +189,8 @@ class Work:
         if kind == "output":
             earlier = self._request.rows.get(change.path)
             original = earlier.before if earlier else change.before
-            return Role.NAMED if original and not is_folder(original) and not is_artifact(change.path) else Role.QUIET
+            replaces_a_file = original and not is_folder(original)
+            return Role.NAMED if replaces_a_file and not is_artifact(change.path) else Role.QUIET
         if kind == "moved":
             return Role.QUIET
         return Role.PRESUMED if self.stage.in_place else Role.REVIEWED

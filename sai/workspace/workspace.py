@@ -275,7 +275,8 @@ class Workspace:
         mode = self.mode_of(path)
         if (self.read_bytes(path) if mode else None) != expected:
             raise ToolError(f"{path} changed while this edit was waiting, so nothing was written; read it again")
-        if blocked := [folder for folder in parents(path) if self.mode_of(folder) and not self.is_folder(folder)]:
+        blocked = [folder for folder in parents(path) if self.mode_of(folder) and not self.is_folder(folder)]
+        if blocked:
             raise ToolError(f"cannot write {path}: {blocked[0]} is not a folder")
         change = between(path, expected, data, stat.S_IMODE(mode) if mode else 0o666 & ~umask())
         if not self._unwritten(path):

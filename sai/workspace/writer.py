@@ -206,7 +206,8 @@ class Writer:
         before, found = look(self._tree, path)
         if before and before.kind == "file" and found is None and expected is not None:
             found = self._tree.read(path, len(expected))[0]
-        if found != expected or (before and (before.kind != "file" or found is None)):
+        is_unreadable = before and (before.kind != "file" or found is None)
+        if found != expected or is_unreadable:
             raise ToolError(f"{path} changed while this edit was waiting, so nothing was written; read it again")
         mask = umask()
         change = between(path, expected, data, before.mode if before else 0o666 & ~mask)

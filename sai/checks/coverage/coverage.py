@@ -64,7 +64,8 @@ class Coverage:
     async def _search(
         self, code: Sequence[Change], proof: Proof, runs: Sequence[CheckRun], limit: float, thorough: bool
     ) -> Proof:
-        if foreign := [change.path for change in code if not language_of(change.path)]:
+        foreign = [change.path for change in code if not language_of(change.path)]
+        if foreign:
             return proof._replace(why_unknown=f"sai cannot follow the language of {some(foreign)}")
         if len(code) > MAX_FILES:
             return proof._replace(why_unknown=f"more than {MAX_FILES} source files changed")

@@ -121,7 +121,8 @@ def manager_of(files: Files, folder: str) -> str:
         named = str(package_in(files, above).get("packageManager")).partition("@")[0]
         if named in _LOCKS.values():
             return named
-        if found := next((manager for lock, manager in _LOCKS.items() if files.has(above, lock)), None):
+        found = next((manager for lock, manager in _LOCKS.items() if files.has(above, lock)), None)
+        if found:
             return found
     return "npm"
 

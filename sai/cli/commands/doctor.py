@@ -121,7 +121,8 @@ async def _check(project: Project, settings: Settings, outside: bool) -> bool:
 
 
 def _say_how_it_went(run: CheckRun) -> bool:
-    if causes := [str(each) for each in run.obstacles if each.decides]:
+    causes = [str(each) for each in run.obstacles if each.decides]
+    if causes:
         return _say("FAIL", "check", "\n".join([f"{run.suite} is hindered by the sandbox:", *causes]))
     if run.problem:
         return _say("FAIL", "check", f"{run.suite}: {run.problem}; install what it needs, or set --check")

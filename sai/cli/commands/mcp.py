@@ -211,6 +211,7 @@ def _entry_of(name: str, config: Json) -> Json:
 
 def _configured(options: McpOptions, quietly: bool = False) -> Json:
     settings = load_settings(options.folder, options.profile)
-    for notice in () if quietly else settings.notices:
-        print(one_line(notice, 600), file=sys.stderr)
+    if not quietly:
+        for notice in settings.notices:
+            print(one_line(notice, 600), file=sys.stderr)
     return dict(settings.mcp)

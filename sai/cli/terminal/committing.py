@@ -78,7 +78,8 @@ def committable(repl: ReplState, git: Reader) -> list[Uncommitted]:
 
 async def _chosen(repl: ReplState, git: Reader, everything: list[Uncommitted]) -> tuple[list[Uncommitted], bool]:
     """The files to commit, and whether as they are staged. The user is asked if some of the work may be theirs."""
-    if conflicts := [each.path for each in everything if each.is_conflict]:
+    conflicts = [each.path for each in everything if each.is_conflict]
+    if conflicts:
         raise ConfigError(f"{one_line(', '.join(conflicts))} is in conflict; resolve it and `!git add` it first")
     staged = [each for each in everything if each.is_staged]
     if await in_thread(commits.is_staged_elsewhere, git) and staged:

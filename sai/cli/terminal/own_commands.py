@@ -52,7 +52,8 @@ class OwnCommand(NamedTuple):
             return words[at] if 0 <= at < len(words) else ""
 
         text = _PLACEHOLDER.sub(filled, self.template)
-        return paragraphs(text, "" if is_used else arguments, _RUN_THEM if _INLINE_COMMAND.search(text) else "")
+        unused = "" if is_used else arguments
+        return paragraphs(text, unused, _RUN_THEM if _INLINE_COMMAND.search(text) else "")
 
 
 def load_commands(policy: Policy, warn: Callable[[str], object]) -> dict[str, OwnCommand]:

@@ -217,13 +217,15 @@ class Screen:
         return Layout(HSplit(parts, align=VerticalAlign.TOP), focused_element=draft)
 
     def _question_row(self) -> StyleAndTextTuples:
+        if not self._question:
+            return []
         how = "then Enter"
         if self.keyboard.predates_question:
             how = "first send your draft, or Ctrl-U cuts it until Ctrl-Y"
         advice: StyleAndTextTuples = [("class:faint", f"({how})")]
         row: StyleAndTextTuples = []
         used = 0
-        for piece in [*self._question, advice] if self._question else ():
+        for piece in [*self._question, advice]:
             width = fragment_list_width(piece)
             gap = "  " if used else ""
             if used and used + len(gap) + width >= self.width:
@@ -235,7 +237,8 @@ class Screen:
 
 def _offered(answers: Mapping[str, str]) -> Iterator[StyleAndTextTuples]:
     """Keys with no meaning of their own are the numbers of a list above the question."""
-    if numbers := [key for key, meaning in answers.items() if not meaning]:
+    numbers = [key for key, meaning in answers.items() if not meaning]
+    if numbers:
         yield [("class:key", f"[{'-'.join(dict.fromkeys((numbers[0], numbers[-1])))}]")]
     for key, meaning in answers.items():
         if meaning:

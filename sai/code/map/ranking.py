@@ -57,7 +57,9 @@ def ranked_files(workspace: Workspace, files: Sequence[str], request: str, git: 
     scores = dict.fromkeys(candidates, 0.0)
     for sign, values in signs.items():
         best = max((value for path, value in values.items() if path in scores), default=0)
-        for path in scores.keys() & values.keys() if best else ():
+        if not best:
+            continue
+        for path in scores.keys() & values.keys():
             scores[path] += WEIGHTS[sign] * values[path] / best
     found = {path: score + WEIGHTS["code"] * bool(grammar_of(path)) for path, score in scores.items() if score}
     for path in sorted(sorted(found), key=found.__getitem__, reverse=True):

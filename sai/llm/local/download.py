@@ -39,7 +39,8 @@ def download(model: str, report: Callable[[str], None]) -> str:
     try:
         files = hub.snapshot_download(model, dry_run=True, **choice)
         missing = [file for file in files if file.will_download]
-        if total := sum(file.file_size for file in missing):
+        total = sum(file.file_size for file in missing)
+        if total:
             report(f"downloading {model} once: {_size(total)}, into {constants.HF_HUB_CACHE}")
         # One at a time: the hub's own pool of threads would hold up Ctrl-C until the last byte.
         for file in missing:

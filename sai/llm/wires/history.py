@@ -77,8 +77,10 @@ class History:
     def _without_foreign_thought(self, message: Message, checksum: int) -> Message:
         """Reasoning goes back only to its origin. Claude also refuses it once anything before it has changed."""
         thought = message.thought
-        if thought and thought.origin == self._origin and (thought.replay or {}).get("after", checksum) == checksum:
-            return message
+        if thought and thought.origin == self._origin:
+            came_after = (thought.replay or {}).get("after", checksum)
+            if came_after == checksum:
+                return message
         return message._replace(thought=None)
 
 
@@ -91,7 +93,8 @@ def repair(turn: list[Message], ids: set[str], id_pattern: str) -> list[Message]
     if turn[0].role == "assistant":
         results = [message for message in turn if message.role == "tool"]
         repaired += _with_results(turn[0], results, ids, id_pattern)
-    if said := [message for message in turn if message.role == "user"]:
+    said = [message for message in turn if message.role == "user"]
+    if said:
         repaired.append(_as_one(said))
     return repaired
 

@@ -120,7 +120,8 @@ class ResponsesReader(Reader):
     def _item(self, item: Json) -> None:
         kind, part = item["type"], present(id=item.get("id"), phase=item.get("phase"))
         pieces = item.get("content") or item.get("summary") or ()
-        if refusal := "".join(piece.get("refusal") or "" for piece in pieces):
+        refusal = "".join(piece.get("refusal") or "" for piece in pieces)
+        if refusal:
             raise safety_stop("the model refused", refusal)
         text = "".join(piece.get("text") or "" for piece in pieces)
         unseen = "" if kind in self._streamed else text

@@ -131,7 +131,8 @@ class _Permit:
 
     def __call__(self, address: Address) -> Literal["refused", "remote", "anywhere"]:
         covering = [each for each in self._known if each.covers(address)]
-        if not covering and address not in self._defaults() and not (self._ask and self._ask(address)):
+        is_known = covering or address in self._defaults()
+        if not is_known and not (self._ask and self._ask(address)):
             return "refused"
         # Whoever owns a domain can point it at 127.0.0.1. With a port, the user has named a service all the same.
         has_own_port = any(each.port not in (0, 80, 443) for each in covering)

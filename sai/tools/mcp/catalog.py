@@ -69,7 +69,8 @@ class Catalog:
         if not found:
             return ToolOutput("No tool matches. Try other words, or a server's name.")
         lines = [json.dumps(spec._asdict(), ensure_ascii=False) for spec in found[:FOUND_IN_FULL]]
-        if others := [spec.name for spec in found[FOUND_IN_FULL : FOUND_IN_FULL + FOUND_BY_NAME]]:
+        others = [spec.name for spec in found[FOUND_IN_FULL : FOUND_IN_FULL + FOUND_BY_NAME]]
+        if others:
             lines.append(f"{len(found) - FOUND_IN_FULL} more match, the best being: {', '.join(others)}")
         return ToolOutput("\n".join(lines))
 
