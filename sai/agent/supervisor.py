@@ -60,6 +60,9 @@ class Supervisor(ToolUse):
         """What the first message should hold beside the request."""
         assignment, briefing = self.assignment, self.briefing
         report = await self._report(llm)
+        if assignment.route.wants != "answer" and assignment.gate.may_edit:
+            # The sandbox gets ready while the model thinks, or in a huge tree while git is still at work.
+            asyncio.get_running_loop().call_later(0.2, self.project.sandbox.warm_up)
         if briefing.small:
             await self._begin_attempts()
         if not briefing.small or extensions.extends_reach:
@@ -91,9 +94,6 @@ class Supervisor(ToolUse):
         """A first run that is still going on lasts for as long as the model only reads."""
         if report := await self._first_run.late_report():
             self.caller.conversation.add(Message("user", report))
-        if self.assignment.route.wants != "answer" and self.assignment.gate.may_edit:
-            # The sandbox gets ready while the model thinks. The delay lets the request go out first.
-            asyncio.get_running_loop().call_later(0.2, self.project.sandbox.warm_up)
         reply = await super().ask()
         if not (reply and self._only_reads(reply.message)):
             await self._first_run.abandon()
