@@ -1,6 +1,11 @@
 """A traced run finds a fault that no name leads to."""
 
+import json
+import os
+import re
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +28,7 @@ DISPATCHED = {
         "def test_negative():\n    assert apply(170, -1) == 0\n"
     ),
 }
+TRACER = Path(__file__).parents[2] / "sai/repair/tracer.py"
 CHECK = f"PYTHONPATH=src {sys.executable} -m pytest"
 
 
@@ -49,18 +55,18 @@ def test_a_small_model_is_asked_about_the_line_that_only_the_failing_test_runs(p
     assert (project / "src/rules.py").read_text() == DISPATCHED["src/rules.py"].replace("x - 170", "x + 170")
 
 
-def test_slow_failing_tests_leave_time_to_clear_the_code_that_all_tests_run(project, monkeypatch):
-    monkeypatch.setattr("sai.repair.heat.SECONDS", 1)
-    shared = "def connect():\n    pool = {name: [] for name in ('read', 'write') if name and name != 'none'}\n"
-    tests = (
-        "import pytest, time\nfrom pool import connect\nfrom rules import apply\n\n\n"
-        "@pytest.mark.parametrize('n, x', [(170, 1), (170, 2), (170, 3), (1, 1), (2, 1)])\n"
-        "def test_it(n, x):\n    connect()\n    time.sleep(0.4 * (n == 170))\n    assert apply(n, x) == n + x\n"
+def test_a_passing_test_is_traced_even_if_the_failing_ones_use_up_the_time(project):
+    program = "def connect():\n    return 1\n\n\ndef count():\n    return 2\n"
+    tests = "import app\n\n\ndef test_passes():\n    assert app.connect()\n"
+    tests += "".join(f"def test_{name}():\n    assert app.connect() == app.count()\n" for name in "ab")
+    write_files(project, {"app.py": program, "test_app.py": tests, "tracer.py": TRACER.read_text()})
+    options = json.dumps({"failing": ["test_app.py::test_a", "test_app.py::test_b"], "seconds": 0})
+    command = [sys.executable, "-m", "pytest", "-p", "tracer"]
+    done = subprocess.run(
+        command, cwd=project, env=os.environ | {"SAI_TRACER": options}, capture_output=True, text=True
     )
-    write_files(project, DISPATCHED | {"src/pool.py": shared, "tests/test_it.py": tests})
-    with ModelServer("BLOCKED: no", pages=SMALL) as server:
-        Agent(LLM("m", server.url), project, allow_edits=True, check=CHECK).ask(REPAIR)
-    assert "```\nreturn x - 170\n```" in server.requests[0]["messages"][-1]["content"]
+    assert "1 failed, 1 passed, 1 skipped" in done.stdout
+    assert re.findall(r"heat (\S+) \S+/app.py:(\S+)", done.stdout) == [("0.71", "2"), ("1.00", "6")]
 
 
 def test_a_program_that_can_be_shown_whole_is_not_traced(project):
