@@ -26,6 +26,8 @@ class User:
         self.shares_files = chance.random() < 0.5
         self._numbers = count()
         self._saw_new_code = self._saw_old_code_again = self._git_failed = False
+        self._saves_code = False
+        self._first_inode = (project / CODE).stat().st_ino
         self._stop = threading.Event()
         self._threads = [threading.Thread(target=each, daemon=True) for each in (self._work, self._watch)]
         self._database = sqlite3.connect(project / "db.sqlite3", isolation_level=None, check_same_thread=False)
@@ -63,9 +65,12 @@ class User:
 
     def _watch(self):
         while not self._stop.wait(0.002):
-            is_new = NEW in (self.project / CODE).read_text()
-            self._saw_old_code_again |= self._saw_new_code and not is_new
-            self._saw_new_code |= is_new
+            with open(self.project / CODE) as file:
+                is_new, inode = NEW in file.read(), os.fstat(file.fileno()).st_ino
+            # If a save lands just as sai swaps its draft in, sai swaps the user's very file back. That loses nothing.
+            is_swapped_back = self._saves_code and inode == self._first_inode
+            self._saw_old_code_again |= self._saw_new_code and not (is_new or is_swapped_back)
+            self._saw_new_code = is_new
 
     def _line(self):
         return f"# mine {next(self._numbers)}"
@@ -79,6 +84,7 @@ class User:
         self._append(f"mine-{line.split()[-1]}.txt", line)
 
     def _append(self, name, line):
+        self._saves_code |= name == CODE
         with open(self.project / name, "a") as file:
             file.write(f"\n{line}\n")
         self.written[name].append(line)
@@ -95,7 +101,7 @@ class User:
 
     def _commit(self, line):
         was_new = self._saw_new_code
-        if self._git("commit", "-qa", "--allow-empty", "-m", line) and was_new:
+        if self._git("commit", "-qa", "--allow-empty", "-m", line) and was_new and self._saw_new_code:
             self._saw_old_code_again |= not self._git("grep", "-qF", NEW.strip(), "HEAD", "--", CODE)
 
     def _switch(self, line):
