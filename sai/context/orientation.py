@@ -1,6 +1,7 @@
 """What a model would otherwise spend its first steps finding out: the date, git's state, the layout and the check."""
 
 import os
+import threading
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -42,6 +43,7 @@ class Orientation:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self._lock = threading.Lock()
 
     def git_state(self) -> str:
         """The branch, and what is not committed."""
@@ -102,8 +104,13 @@ class Orientation:
         closed = GENERATED_FOLDERS | READ_ONLY_NAMES
         return [path for path in dict.fromkeys(listed.split("\0")) if path and closed.isdisjoint(path.split("/"))]
 
-    @cached_property
+    @property
     def _git(self) -> Reader | None:
+        with self._lock:  # Two threads ask at once, and each would have git list its settings.
+            return self._reader
+
+    @cached_property
+    def _reader(self) -> Reader | None:
         if not find_repository(self._workspace.root):
             return None
         try:

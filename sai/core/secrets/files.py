@@ -78,7 +78,7 @@ def is_key(path: str) -> bool:
 
 def is_source(name: str) -> bool:
     """Whether a file of this name is code or prose. Most are, which settles that it is no secret."""
-    return name.endswith(_SOURCE_ENDINGS) and not (name[0] == "." and name.lower().startswith(".env"))
+    return name.endswith(_SOURCE_ENDINGS) and not name.lower().startswith(".env")
 
 
 def may_hold_secrets(path: str) -> bool:
