@@ -6,6 +6,7 @@ import shutil
 import stat
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, override
 
@@ -221,7 +222,9 @@ def _is_large(folder: Path) -> bool:
     size = files = 0
     for parent, _, names in os.walk(folder):
         files += len(names)
-        size += sum(os.lstat(path).st_size for name in names if os.path.lexists(path := f"{parent}/{name}"))
+        for name in names:
+            with suppress(FileNotFoundError):  # A build may be running.
+                size += os.lstat(f"{parent}/{name}").st_size
         if size > MAX_COPIED_BYTES or files > MAX_COPIED_FILES:
             return True
     return False

@@ -60,10 +60,11 @@ class Mirror:
             # The user may delete a file at any moment, and some cannot be read.
             try:
                 self._index[path] = self._copy(path, status)
-            except FileNotFoundError, NotADirectoryError, IsADirectoryError:
-                continue
-            except PermissionError:
-                self.left_out[path] = status
+            except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
+                # A half-made copy is in no index, so it would pass for a file that the command made.
+                system.remove_tree(self.copy.root / path)
+                if isinstance(error, PermissionError):
+                    self.left_out[path] = status
         if self._index != earlier:
             unfinished = self._index_file.with_suffix(".part")
             unfinished.write_text(json.dumps({"version": VERSION, "paths": self._index}))

@@ -120,3 +120,17 @@ async def test_a_project_whose_path_would_split_mount_options_gets_its_view(tmp_
     desk = desk_for(write_files(tmp_path / "a,b:c \\d", {"a": "1"}), way=private_way)
     await desk.shell("echo 2 > a")
     assert desk.changed() == ["a"]
+
+
+async def test_a_file_that_the_user_deletes_while_it_is_cloned_stays_deleted(project, desk_for, monkeypatch):
+    desk = desk_for(write_files(project, {".notes.swp": "1"}), way="clone")
+    copy_bytes = shutil.copyfile
+
+    def copy_then_delete(source, target, **options):
+        copy_bytes(source, target, **options)
+        os.remove(source)
+
+    monkeypatch.setattr(shutil, "copyfile", copy_then_delete)
+    await desk.shell("echo 1 > made")
+    assert desk.changed() == ["made"]
+    assert os.listdir(project) == ["made"]
