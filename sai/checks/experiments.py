@@ -63,6 +63,8 @@ class Experiments:
     async def old_program(self, cases: Collection[Case] = ()) -> CheckRun:
         """The old program under the new tests: all of them, or at least `cases`."""
         program = [change for change in self.changes if change.path not in self.suspects.paths]
+        if self.trials.earlier.is_quick(self.suite):
+            cases = ()  # The proof will ask for all of them anyway.
         return await self._at_least(cases, Variant(program, self.suspects.new_inline_tests()))
 
     async def passing_alone(self, cases: Collection[Case]) -> set[str]:

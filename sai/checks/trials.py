@@ -87,6 +87,8 @@ class Trials:
 
     async def baseline(self, suite: Suite, limit: float, only: Selection = EVERYTHING) -> CheckRun:
         """Its run on the files as they were before the request."""
+        if self.earlier.is_quick(suite):
+            only = EVERYTHING  # One run then answers every later question about these files.
         return await self.run(suite, limit, Variant(self.workspace.changes(), only=only))
 
     async def run(self, suite: Suite, limit: float, variant: Variant = PLAIN) -> CheckRun:

@@ -84,6 +84,22 @@ def test_a_new_test_costs_no_second_whole_run(project, runs):
     assert (result.check.proof.red_to_green, whole(runs)) == (("test_rate.T.test_rate",), ["new"])
 
 
+@pytest.mark.parametrize(
+    ("claim", "verdict"), [("assertEqual(calc.tax(), 21)", "passed"), ("assertTrue(calc.tax())", "weakened")]
+)
+def test_a_few_tests_on_the_old_program_tell_following_from_loosening(project, runs, claim, verdict):
+    change = {"calc.py": CALC.replace("20", "21"), "test_tax.py": cases(tax=f"self.{claim}")}
+    assert work(project, SUITE, change, check=UNITTEST).check.status == verdict
+    assert runs[-1] == ("old", ["test_tax"])
+
+
+def test_a_quick_suite_runs_once_on_the_old_files(project, runs, monkeypatch):
+    monkeypatch.setattr("sai.checks.earlier.QUICK_SECONDS", 1000)
+    given = SUITE | {"test_other.py": cases(other="self.fail()").replace("import calc", "")}
+    assert ending(work(project, given, {"calc.py": CALC + "\nRATE = 1\n"}, check=UNITTEST)) == (0, "failed")
+    assert [files for files, _ in runs].count("old") == whole(runs).count("old") == 1
+
+
 def test_a_new_test_file_cannot_patch_the_program_for_the_others(project):
     patch = "import calc\n\ncalc.add = lambda a, b: a + b\n"
     result = work(project, SUITE, {"calc.py": BROKEN, "test_aaa.py": patch}, check=UNITTEST)
