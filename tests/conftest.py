@@ -20,8 +20,13 @@ AMBIENT = re.compile(
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 # What is on PATH can run in the sandbox.
 os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
-# The libraries under test leave millions of lasting objects, and each pass over them all takes a quarter of a second.
-gc.set_threshold(100_000)
+gc.disable()
+
+
+def pytest_collection_finish():
+    """The libraries under test leave millions of lasting objects, and each pass over them all is slow."""
+    gc.freeze()
+    gc.enable()
 
 
 def pytest_addoption(parser):

@@ -105,7 +105,7 @@ async def test_what_the_user_wrote_since_or_in_between_is_kept(desk):
 CRASH = """
 import asyncio, os, sys
 sys.path.insert(0, {folder!r})
-from conftest import Desk
+from support.desk import Desk
 from pathlib import Path
 from sai.workspace.drafts import Drafts
 
@@ -127,7 +127,7 @@ asyncio.run(main())
 
 
 def crash(root, doom, way="overlay"):
-    script = CRASH.format(folder=str(Path(__file__).parent), way=way, doom=doom)
+    script = CRASH.format(folder=str(Path(__file__).parents[1]), way=way, doom=doom)
     assert subprocess.run([sys.executable, "-c", script], cwd=root).returncode == -9
 
 
