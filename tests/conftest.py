@@ -20,13 +20,12 @@ AMBIENT = re.compile(
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 # What is on PATH can run in the sandbox.
 os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
-gc.disable()
+# The libraries under test leave millions of lasting objects, and each pass over them all takes a quarter of a second.
+gc.set_threshold(100_000)
 
 
-def pytest_collection_finish():
-    """The libraries under test leave millions of lasting objects, and each pass over them all is slow."""
-    gc.freeze()
-    gc.enable()
+def pytest_sessionfinish():
+    gc.freeze()  # pytest and Python would each make several more passes on the way out.
 
 
 def pytest_addoption(parser):
@@ -56,6 +55,8 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     # The plugins among sai's own dependencies would add two seconds to each pytest that a test starts.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    # This one collects garbage five times at the end, which is a fifth of a short run.
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:unraisableexception")
     # With an empty cache, `go test` would first vet the standard library.
     monkeypatch.setenv("GOFLAGS", "-vet=off")
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")

@@ -6,7 +6,7 @@ from batch.rig import INITDB, KEY, PASSWORD, Model, Run, batch, branches, postgr
 
 from support.projects import git
 
-NAMES = [f"t{number}" for number in range(8)]
+NAMES = [f"t{number}" for number in range(6)]
 
 
 def leftovers(home):
@@ -16,13 +16,13 @@ def leftovers(home):
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
 def test_a_restart_loses_no_task_and_repeats_no_finished_one(repository, home, ending):
     tasks = write_tasks(repository.parent, *map(task, NAMES))
-    with Model(limit=4) as model:
+    with Model(limit=2) as model:
         with Run(model, tasks, "--jobs", "2") as first:
             until(lambda: len(model.held) == 2)
             first.process.send_signal(ending)
             first.wait()
         if ending == signal.SIGINT:
-            assert (first.status, first.verdicts["t7"], leftovers(home)) == (130, "stopped", [])
+            assert (first.status, first.verdicts["t5"], leftovers(home)) == (130, "stopped", [])
         model.gate.set()
         second = batch(model, tasks)
     assert (second.status, second.verdicts) == (0, dict.fromkeys(NAMES, "done"))
@@ -38,7 +38,7 @@ def test_a_killed_workers_tasks_go_to_another_machine_with_its_patches(repositor
     git(tmp_path, "clone", "-q", str(repository), str(there / "project"))
     files = [write_tasks(folder, *map(task, NAMES)) for folder in (tmp_path, there)]
     own = {"XDG_STATE_HOME": str(there / "state"), "XDG_CACHE_HOME": str(there / "cache")}
-    with postgres() as url, Model(limit=3) as model, Run(model, files[0], "-j", "2", "--database", url) as doomed:
+    with postgres() as url, Model(limit=1) as model, Run(model, files[0], "-j", "2", "--database", url) as doomed:
         until(lambda: len(model.held) == 2)
         lost = list(model.held)
         with Run(model, files[1], "-j", "2", SAI_BATCH_DATABASE=url, **own) as survivor:

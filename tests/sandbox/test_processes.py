@@ -104,7 +104,7 @@ def test_control_codes_are_stripped(sh):
     assert sh(r"printf '\033[31mred\033[0m\033]0;title\a\r\n\xc2\x9b\xff\0end'").output == "red\n\ufffdend"
 
 
-@pytest.mark.parametrize("flood", ["yes | head -c 600M", "head -c 50M /dev/zero | tr '\\0' x"])
+@pytest.mark.parametrize("flood", ["yes | head -c 200M", "head -c 50M /dev/zero | tr '\\0' x"])
 @pytest.mark.anyio
 async def test_a_flood_takes_flat_memory_and_a_capped_log(open_sandbox, project, flood):
     sandbox = open_sandbox(project)

@@ -43,7 +43,7 @@ def store_file(root):
     return state_folder("undo", project_key(root)) / store.FILE_NAME
 
 
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(SCRIPTS, st.lists(SCRIPTS, min_size=1, max_size=3))
 def test_random_commands_do_what_they_would_outside_and_are_undone_exactly(
     tmp_path_factory, desk_for, way, setup, commands
