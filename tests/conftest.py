@@ -55,7 +55,7 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     # The plugins among sai's own dependencies would add two seconds to each pytest that a test starts.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    # This one collects garbage five times at the end, which is a fifth of a short run.
+    # This one collects garbage at the end of each run, which is slow beside a tiny suite.
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:unraisableexception")
     # With an empty cache, `go test` would first vet the standard library.
     monkeypatch.setenv("GOFLAGS", "-vet=off")

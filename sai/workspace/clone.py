@@ -223,7 +223,7 @@ def _is_large(folder: Path) -> bool:
     for parent, _, names in os.walk(folder):
         files += len(names)
         for name in names:
-            with suppress(FileNotFoundError):  # A build may be running.
+            with suppress(OSError):  # A build may have deleted it, or its folder may be closed.
                 size += os.lstat(f"{parent}/{name}").st_size
         if size > MAX_COPIED_BYTES or files > MAX_COPIED_FILES:
             return True
